@@ -1,0 +1,57 @@
+# Every target installs what it needs: Debian packages through deploy/setup.sh, the rest into .venv.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+LIBRARY := client/shmprof/toolchain/native/libshmprof.o
+C_SOURCES := $(wildcard client/c/*.[ch] client/c/include/*.h protocol/include/*.h)
+C_FILES := $(C_SOURCES) $(wildcard tests/programs/*.[ch] tests/programs/*.cpp)
+PYTEST := "$(BIN)/python" -m pytest
+
+export PATH := $(BIN):$(PATH)
+
+.NOTPARALLEL:
+.PHONY: demo test test-wide lint format bench chaos fuzz clean
+
+demo: packages-demo $(LIBRARY)
+	python deploy/demo/demo.py
+
+test: packages-test $(LIBRARY)
+	$(PYTEST) -n 2 -m "not wide"
+
+test-wide: packages-wide $(LIBRARY)
+	$(PYTEST) -n 2 -m wide
+
+lint: packages-demo $(LIBRARY)
+	ruff check
+	ruff format --check
+	mypy
+	lint-imports
+	clang-format --dry-run --Werror $(C_FILES)
+
+format: $(LIBRARY)
+	ruff check --fix-only
+	ruff format
+	clang-format -i $(C_FILES)
+
+bench: packages-bench $(LIBRARY)
+	python -m tests.benchmarks $(ONLY)
+
+chaos: packages-demo $(LIBRARY)
+	python -m tests.soak.chaos $(SEED)
+
+fuzz: packages-demo $(LIBRARY)
+	python -m pip install --quiet atheris
+	python -m tests.fuzz $(SECONDS)
+
+clean:
+	rm -rf .venv .cache dist client/shmprof/toolchain/native
+
+packages-%:
+	@deploy/setup.sh $*
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	"$(BIN)/python" -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(LIBRARY): .venv/installed $(C_SOURCES) client/shmprof/toolchain/library.py
+	"$(BIN)/python" deploy/build_hook.py

@@ -1,0 +1,108 @@
+/* The functions of shmprof.h. */
+#define SHMPROF_BUILDING_LIBRARY
+#include "shmprof.h"
+
+#include "attach.h"
+#include "connection.h"
+#include "daemon.h"
+#include "descriptor.h"
+#include "log.h"
+#include "placement.h"
+#include "process.h"
+#include "region.h"
+#include "settings.h"
+
+static void put_process(struct shmprof_process *const *process) {
+    if (*process)
+        shmprof_process_put();
+}
+
+/* There is no state before the constructor, after the destructor, or if it could not be mapped. */
+#define GET_PROCESS_OR_RETURN(failure)                                                             \
+    struct shmprof_process *const process __attribute__((cleanup(put_process))) =                  \
+        shmprof_process_get();                                                                     \
+    if (!process)                                                                                  \
+    return failure
+
+int shmprof_describe(const char *name, const char *labels) {
+    GET_PROCESS_OR_RETURN(-ENOMEM);
+    shmprof_lock(process);
+    int changed = shmprof_settings_describe(process, name, labels);
+    if (changed >= 0)
+        process->description_error = 0;
+    bool attached = process->region.header, supplied = attached && process->region.supplied;
+    if (changed > 0 && supplied)
+        shmprof_region_describe(process, &process->region);
+    shmprof_unlock(process);
+    if (changed < 0)
+        return shmprof_fail(process, changed,
+                            "shmprof_describe: a name has 1 to 255 bytes, and labels up to 2047 "
+                            "in the form k=v,k=v");
+    return changed && attached && !supplied ? shmprof_attach_again(process) : 0;
+}
+
+int shmprof_attach(const char *socket_path) {
+    GET_PROCESS_OR_RETURN(-ENOMEM);
+    return shmprof_attach_by_path(process, socket_path);
+}
+
+int shmprof_attach_fd(int connection) {
+    GET_PROCESS_OR_RETURN(-ENOMEM);
+    return shmprof_attach_by_connection(process, connection);
+}
+
+int shmprof_attach_region(int region) {
+    GET_PROCESS_OR_RETURN(-ENOMEM);
+    return shmprof_attach_supplied(process, region, NULL, 0);
+}
+
+int shmprof_attach_memory(void *shared, size_t size) {
+    GET_PROCESS_OR_RETURN(-ENOMEM);
+    return shared ? shmprof_attach_supplied(process, -1, shared, size) : -EINVAL;
+}
+
+int shmprof_detach(void) {
+    GET_PROCESS_OR_RETURN(-ENOMEM);
+    shmprof_lock(process);
+    bool attached = process->region.header;
+    int result = attached ? shmprof_placement_leave(process) : 0;
+    if (result == 0) {
+        shmprof_kept_close(&process->connection);
+        process->status = -ENOTCONN;
+        process->retry_ms = 0;
+    }
+    shmprof_unlock(process);
+    if (attached && result == 0)
+        shmprof_log(process, "detached");
+    return result;
+}
+
+int shmprof_status(void) {
+    GET_PROCESS_OR_RETURN(-ENOMEM);
+    return load_relaxed(&process->status);
+}
+
+int shmprof_connect(const char *socket_path) {
+    GET_PROCESS_OR_RETURN(-ENOMEM);
+    uint64_t deadline = shmprof_now() + process->timeout_ms;
+    char found[SHMPROF_SOCKET_PATH_SIZE];
+    int connection = shmprof_daemon_connect(process, socket_path, found, deadline);
+    if (connection < 0)
+        return connection;
+    /* The first message fixes the role, so it must be sent before anyone else gets to speak. */
+    long result = shmprof_connection_say(connection, "hello", -1, deadline);
+    if (result == 0)
+        result = sys(fcntl, connection, F_SETFD, 0);
+    if (result == 0)
+        return connection;
+    sys_close(connection);
+    return (int)result;
+}
+
+size_t shmprof_region_size(void) {
+    GET_PROCESS_OR_RETURN(0);
+    shmprof_lock(process);
+    size_t size = shmprof_placement_size(process, true);
+    shmprof_unlock(process);
+    return size;
+}

@@ -1,0 +1,122 @@
+#include "fork.h"
+
+#include <pthread.h>
+
+#include "daemon.h"
+#include "descriptor.h"
+#include "late.h"
+#include "lineage.h"
+#include "log.h"
+#include "process.h"
+#include "region.h"
+
+/* Set from prepare until after the fork, when this copy is the one that acts. The lock is held all
+ * that time, which keeps a swap from being cut in two and signal handlers from counting. */
+static struct shmprof_process *forking;
+
+/* Points the module at zeroed words in `region`. Returns false if it stays where it was. */
+static bool restart_in(struct shmprof_module *module, struct shmprof_region *region) {
+    struct shmprof_place place;
+    if (!shmprof_region_add(region, module, 0, &place))
+        return false;
+    if (shmprof_region_map_over(region, shmprof_kept_fd(&region->file), place.live,
+                                module->counters, module_bytes(module)) < 0) {
+        set_bits(&place.entry->flags, SHMPROF_ENTRY_ABANDONED);
+        return false;
+    }
+    module->place = place;
+    shmprof_lineage_born(module);
+    set_bits(&place.entry->flags, SHMPROF_ENTRY_READY);
+    return true;
+}
+
+static int make_own_region(struct shmprof_process *process, struct shmprof_region *region) {
+    uint64_t size = shmprof_header_space(process);
+    for_each_module (module, process)
+        size += module->place.entry ? shmprof_module_space(module, 0) : 0;
+    int result = shmprof_region_create(process, region, size);
+    if (result == 0 && (result = shmprof_daemon_announce(process, region)) < 0)
+        shmprof_region_close(region);
+    return result;
+}
+
+/* The best place is a region of the child's own. Next is spare room in the parent's, which is just
+ * as exact but does not show the child's pid. The last resort is the parent's very words, where
+ * increments that race are lost. */
+static void restart_counters(struct shmprof_process *process) {
+    struct shmprof_region own, *region = &process->region;
+    if (!region->supplied) {
+        int result = make_own_region(process, &own);
+        if (result == 0) {
+            fetch_add(&region->header->births, 1);
+            region = &own;
+        } else {
+            shmprof_log(process, "counting in the parent's region (errno %lu)", (uint64_t)-result);
+        }
+    }
+    bool shares = false;
+    for_each_module (module, process) {
+        if (module->place.entry && !restart_in(module, region)) {
+            set_bits(&module->place.entry->flags, SHMPROF_ENTRY_SHARED);
+            shares = true;
+        }
+    }
+    if (region != &own)
+        return;
+    if (shares) /* those modules still point into the parent's mapping */
+        shmprof_kept_close(&process->region.file);
+    else
+        shmprof_region_close(&process->region);
+    process->region = own;
+}
+
+static void before_fork(void) {
+    struct shmprof_process *process = shmprof_process_get();
+    if (!process)
+        return;
+    if (load_acquire(&process->fork_handler) != &shmprof_self) {
+        shmprof_process_put();
+        return;
+    }
+    shmprof_lock(process);
+    store_release(&forking, process);
+    for_each_module (module, process)
+        shmprof_lineage_prepare(module);
+}
+
+static void after_fork(void) {
+    struct shmprof_process *process = forking;
+    if (!process)
+        return;
+    forking = NULL;
+    shmprof_unlock(process);
+    shmprof_process_put();
+}
+
+static void after_fork_in_child(void) {
+    if (forking && forking->region.header)
+        restart_counters(forking);
+    after_fork();
+    shmprof_late_resume();
+}
+
+/* Only the oldest copy acts. Its handlers are the last to run before the fork and the first after
+ * it, so no other handler runs while the lock is held. */
+void shmprof_fork_init(struct shmprof_process *process) {
+    if (pthread_atfork(before_fork, after_fork, after_fork_in_child))
+        return;
+    shmprof_lock(process);
+    shmprof_self.handles_fork = true;
+    if (!process->fork_handler)
+        store_release(&process->fork_handler, &shmprof_self);
+    shmprof_unlock(process);
+}
+
+void shmprof_fork_deinit(struct shmprof_process *process) {
+    if (process->fork_handler != &shmprof_self)
+        return;
+    struct shmprof_module *heir = process->modules;
+    while (heir && !heir->handles_fork)
+        heir = heir->next;
+    store_release(&process->fork_handler, heir);
+}

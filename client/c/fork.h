@@ -1,0 +1,14 @@
+/* Giving a forked child counters of its own. */
+#ifndef SHMPROF_FORK_H
+#define SHMPROF_FORK_H
+
+#include "state.h"
+
+/* Registers this copy's fork handlers. Call it before the module's other constructors: a child
+ * handler that ran before ours would count in the parent's region. */
+HIDDEN void shmprof_fork_init(struct shmprof_process *process);
+
+/* Passes the job on to another copy. The caller holds the lock, and has unlisted the module. */
+HIDDEN void shmprof_fork_deinit(struct shmprof_process *process);
+
+#endif

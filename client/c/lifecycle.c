@@ -1,0 +1,84 @@
+/* What happens when a module is loaded and unloaded. */
+#include "attach.h"
+#include "descriptor.h"
+#include "fork.h"
+#include "late.h"
+#include "llvm.h"
+#include "log.h"
+#include "placement.h"
+#include "process.h"
+#include "region.h"
+#include "settings.h"
+
+static bool attaches_at_startup(const struct shmprof_process *process) {
+    return !process->signal && (process->startup_socket[0] || process->retry_ms ||
+                                process->given_connection >= 0 || process->given_region >= 0);
+}
+
+static void follow_into_region(struct shmprof_process *process) {
+    struct shmprof_module *module = &shmprof_self;
+    shmprof_lock(process);
+    bool wanted = process->region.header && module_bytes(module) && !module->place.entry;
+    int result = wanted ? shmprof_placement_add(module) : 0;
+    bool can_grow = !process->region.supplied;
+    shmprof_unlock(process);
+    if (result == 0 || (result == -ENOSPC && can_grow && shmprof_attach_again(process) == 0))
+        return;
+
+    shmprof_log(process, "left out %s, which writes its stock profile (errno %lu)", module->path,
+                (uint64_t)-result);
+    shmprof_lock(process);
+    if (process->region.header)
+        fetch_add(&process->region.header->dropped, 1);
+    shmprof_unlock(process);
+}
+
+static void on_load(void) {
+    bool created;
+    struct shmprof_process *process = shmprof_process_join(&created);
+    if (!process)
+        return;
+    shmprof_self.llvm.continuous = shmprof_llvm_wants_continuous(&shmprof_self);
+    if (created) {
+        shmprof_settings_read(process);
+        for_each_module (module, process)
+            module->llvm.continuous = shmprof_llvm_wants_continuous(module);
+    }
+    shmprof_fork_init(process);
+    follow_into_region(process);
+    /* A host with no counters of its own leaves the attach to its first plugin. */
+    if (!process->started && attaches_at_startup(process))
+        process->started = shmprof_attach_as_told(process) != -ENODATA;
+    shmprof_late_init(process);
+}
+
+/* The executable's destructors run first, and only at exit. Nothing needs undoing then, and a
+ * sandbox may no longer allow the system calls. */
+static void on_unload(void) {
+    struct shmprof_process *process = shmprof_self.process;
+    if (!process)
+        return;
+    if (shmprof_self.is_executable)
+        process->exiting = true;
+    if (process->exiting)
+        return;
+
+    shmprof_late_deinit(process);
+    shmprof_lock(process);
+    shmprof_placement_remove(&shmprof_self);
+    shmprof_process_unlist(process);
+    shmprof_fork_deinit(process);
+    shmprof_unlock(process);
+    /* With the last copy gone, nothing could find the state again. */
+    if (shmprof_process_leave(process)) {
+        shmprof_region_close(&process->region);
+        shmprof_kept_close(&process->connection);
+        sys_free(process, sizeof *process);
+    }
+}
+
+/* Before the module's own constructors and after its destructors. Sanitizers have priority 1. */
+static void (*const constructor)(void)
+    __attribute__((section(".init_array.00002"), used)) = on_load;
+static void (*const destructor)(void)
+    __attribute__((section(".fini_array.00002"), used)) = on_unload;

@@ -1,0 +1,127 @@
+/* Attached, a child starts at zero, so work before the fork counts once. Source coverage derives
+ * most lines by subtraction, which goes wrong in a function that the child leaves but did not
+ * enter. So the parent adds its totals to its `inherited` array at each fork, and an export repairs
+ * those functions from it. The totals include what the parent itself was born with.
+ *
+ * Unattached, a child keeps its parent's counts, as it does with the stock runtime. Any of the
+ * family may attach later, so they share a record of how much of the common work has been reported.
+ * The first to attach reports all that it has, and the others only the rest. That is exact while
+ * each fork extends the history of the one before: a parent with its workers, or a chain. */
+#include "lineage.h"
+
+#include "swap.h"
+
+#define BLOCK_WORDS 64 /* divides every page */
+
+struct shmprof_family {
+    uint64_t forks;
+    uint64_t branched;
+    uint64_t reported[];
+};
+
+static size_t family_size(const struct shmprof_module *module) {
+    return sizeof(struct shmprof_family) + module_bytes(module);
+}
+
+static uint64_t any_bits(const uint64_t *block) {
+    uint64_t bits = 0;
+    for (size_t i = 0; i < BLOCK_WORDS; i++)
+        bits |= block[i];
+    return bits;
+}
+
+/* Writes only what changed: after a fork, the first write to each private page is a fault. */
+static void record_totals(struct shmprof_module *module, const uint64_t *at_birth,
+                          uint64_t *inherited) {
+    for (size_t first = 0; first < module_words(module); first += BLOCK_WORDS) {
+        const uint64_t *counters = module->counters;
+        if (!any_bits(counters + first) && !(at_birth && any_bits(at_birth + first)))
+            continue;
+        for (size_t i = first; i < first + BLOCK_WORDS; i++) {
+            uint64_t total = decode_word(&module->place, i, load_relaxed(&counters[i]));
+            total += at_birth ? at_birth[i] : 0;
+            if (module->at_fork[i] != total)
+                module->at_fork[i] = total;
+            if (inherited)
+                inherited[i] += total;
+        }
+    }
+}
+
+static void join_family(struct shmprof_module *module) {
+    if (!module->family) {
+        module->family = sys_allocate(family_size(module), MAP_SHARED);
+        module->family_serial = 0;
+    }
+    if (!module->family) {
+        set_bits(&module->flags, SHMPROF_ENTRY_BRANCHED);
+        return;
+    }
+    uint64_t forks = fetch_add(&module->family->forks, 1);
+    if (forks != module->family_serial)
+        store_release(&module->family->branched, 1);
+    module->family_serial = forks + 1;
+}
+
+void shmprof_lineage_prepare(struct shmprof_module *module) {
+    struct shmprof_place *place = &module->place;
+    if ((place->entry && !place->inherited) || module_bytes(module) % module->process->page_size)
+        return;
+    if (!module->at_fork && !(module->at_fork = sys_allocate(module_bytes(module), MAP_PRIVATE))) {
+        set_bits(place->entry ? &place->entry->flags : &module->flags, SHMPROF_ENTRY_BRANCHED);
+        return;
+    }
+    if (place->entry) {
+        record_totals(module, module->at_birth, place->inherited);
+        set_bits(&place->entry->flags, SHMPROF_ENTRY_INHERITED);
+    } else {
+        record_totals(module, NULL, NULL);
+        join_family(module);
+    }
+}
+
+void shmprof_lineage_born(struct shmprof_module *module) {
+    sys_free(module->at_birth, module_bytes(module));
+    module->at_birth = module->at_fork;
+    module->at_fork = NULL;
+}
+
+static void leave_family(struct shmprof_module *module) {
+    sys_free(module->family, family_size(module));
+    sys_free(module->at_fork, module_bytes(module));
+    module->family = NULL;
+    module->at_fork = NULL;
+}
+
+void shmprof_lineage_claim(struct shmprof_module *module) {
+    struct shmprof_family *family = module->family;
+    struct shmprof_place *place = &module->place;
+    if (!family)
+        return;
+    uint32_t flags = 0;
+    for (size_t i = 0; i < module_words(module); i++) {
+        uint64_t common = module->at_fork[i];
+        if (!common)
+            continue;
+        uint64_t reported = load_relaxed(&family->reported[i]);
+        while (reported < common && !compare_swap(&family->reported[i], &reported, common))
+            continue;
+        reported = smaller(reported, common);
+        if (reported <= place->origin[i])
+            continue;
+        place->origin[i] = reported;
+        flags |= load_acquire(&family->branched) ? SHMPROF_ENTRY_BRANCHED : 0;
+        if (place->inherited) {
+            place->inherited[i] = reported;
+            flags |= SHMPROF_ENTRY_INHERITED;
+        }
+    }
+    set_bits(&place->entry->flags, flags);
+    leave_family(module);
+}
+
+void shmprof_lineage_forget(struct shmprof_module *module) {
+    leave_family(module);
+    sys_free(module->at_birth, module_bytes(module));
+    module->at_birth = NULL;
+}

@@ -1,0 +1,162 @@
+/* This module's ties to the stock LLVM profile runtime.
+ *
+ * The link wraps the runtime's entry points. While a region holds the counts, writing a file would
+ * report them twice (and under %m add the file to them), and a reset would erase them, so both do
+ * nothing. Otherwise the runtime behaves as it does without us.
+ *
+ * Every reference is weak, so that a host with no instrumented code can link the library too. */
+#include <stdlib.h>
+
+#include "lineage.h"
+#include "process.h"
+#include "swap.h"
+#include "tail.h"
+
+#define WEAK __attribute__((weak, visibility("hidden")))
+
+extern uint64_t __start___llvm_prf_cnts[] WEAK, __stop___llvm_prf_cnts[] WEAK;
+extern const char __start___llvm_prf_data[] WEAK, __stop___llvm_prf_data[] WEAK;
+extern const char __start___llvm_prf_names[] WEAK, __stop___llvm_prf_names[] WEAK;
+extern const char __start___llvm_prf_bits[] WEAK, __stop___llvm_prf_bits[] WEAK;
+extern const uint64_t __llvm_profile_raw_version WEAK;
+extern const char __llvm_profile_filename[] WEAK;
+
+WEAK void __llvm_profile_initialize_file(void);
+WEAK int __llvm_profile_is_continuous_mode_enabled(void);
+WEAK void lprofSetupValueProfiler(void);
+__attribute__((weak)) int __real___llvm_profile_write_file(void);
+__attribute__((weak)) int __real___llvm_profile_dump(void);
+__attribute__((weak)) void __real___llvm_profile_reset_counters(void);
+__attribute__((weak)) void __real___llvm_profile_set_filename(const char *pattern);
+__attribute__((weak)) int __real___llvm_profile_merge_from_buffer(const char *data, uint64_t size);
+
+static char path[SHMPROF_PATH_SIZE];
+
+struct shmprof_module shmprof_self = {
+    .self = &shmprof_self,
+    .counters = __start___llvm_prf_cnts,
+    .counters_end = __stop___llvm_prf_cnts,
+    .path = path,
+    .llvm = {.records = __start___llvm_prf_data,
+             .records_end = __stop___llvm_prf_data,
+             .names = __start___llvm_prf_names,
+             .names_end = __stop___llvm_prf_names,
+             .bitmap = __start___llvm_prf_bits,
+             .bitmap_end = __stop___llvm_prf_bits,
+             .version = &__llvm_profile_raw_version,
+             .file_pattern = __llvm_profile_filename},
+};
+
+/* Records why this module's counts are no longer exact. */
+static void flag(uint32_t reason) {
+    set_bits(&shmprof_self.flags, reason);
+    struct shmprof_process *process;
+    if (load_acquire(&shmprof_self.holder) != HELD_BY_REGION || !(process = shmprof_process_get()))
+        return;
+    shmprof_lock(process);
+    if (shmprof_self.place.entry)
+        set_bits(&shmprof_self.place.entry->flags, reason);
+    shmprof_unlock(process);
+    shmprof_process_put();
+}
+
+static void follow_continuous_mode(void) {
+    shmprof_self.llvm.continuous = __llvm_profile_is_continuous_mode_enabled();
+    if (shmprof_self.llvm.continuous)
+        flag(SHMPROF_ENTRY_DIVERTED);
+}
+
+/* This creates or truncates the file, so a program that attached at startup puts it off. */
+static void name_the_file(void) {
+    static bool named;
+    if (!named) {
+        named = true;
+        __llvm_profile_initialize_file();
+        follow_continuous_mode();
+    }
+}
+
+/* Lets the stock runtime at the counters, unless a region holds them. */
+static bool hand_to_stock(void) {
+    uint32_t holder = HELD_BY_NOBODY;
+    if (!compare_swap(&shmprof_self.holder, &holder, HELD_BY_STOCK_WRITER))
+        return holder == HELD_BY_STOCK_WRITER;
+    struct shmprof_process *process;
+    if (shmprof_self.place.origin && (process = shmprof_process_get())) {
+        shmprof_lock(process);
+        shmprof_swap_settle(&shmprof_self);
+        shmprof_lineage_forget(&shmprof_self);
+        shmprof_unlock(process);
+        shmprof_process_put();
+    }
+    name_the_file();
+    return true;
+}
+
+static void take_from_stock(void) {
+    uint32_t holder = HELD_BY_STOCK_WRITER;
+    compare_swap(&shmprof_self.holder, &holder, HELD_BY_NOBODY);
+}
+
+static int write_unless_attached(int (*write)(void)) {
+    if (!hand_to_stock())
+        return 0;
+    int result = write();
+    take_from_stock();
+    return result;
+}
+
+HIDDEN int __wrap___llvm_profile_write_file(void) {
+    return write_unless_attached(__real___llvm_profile_write_file);
+}
+
+HIDDEN int __wrap___llvm_profile_dump(void) {
+    return write_unless_attached(__real___llvm_profile_dump);
+}
+
+HIDDEN void __wrap___llvm_profile_reset_counters(void) {
+    if (!hand_to_stock())
+        return;
+    __real___llvm_profile_reset_counters();
+    __atomic_fetch_and(&shmprof_self.flags, ~(uint32_t)SHMPROF_ENTRY_MERGED, __ATOMIC_SEQ_CST);
+    struct shmprof_process *process;
+    if (shmprof_self.at_fork && (process = shmprof_process_get())) {
+        shmprof_lock(process);
+        shmprof_lineage_forget(&shmprof_self);
+        shmprof_unlock(process);
+        shmprof_process_put();
+    }
+    take_from_stock();
+}
+
+HIDDEN int __wrap___llvm_profile_merge_from_buffer(const char *data, uint64_t size) {
+    flag(SHMPROF_ENTRY_MERGED);
+    return __real___llvm_profile_merge_from_buffer(data, size);
+}
+
+HIDDEN void __wrap___llvm_profile_set_filename(const char *pattern) {
+    __real___llvm_profile_set_filename(pattern);
+    follow_continuous_mode();
+}
+
+/* The counters stay with the stock writer: an attach after this would report them again. */
+static void write_at_exit(void) {
+    if (hand_to_stock())
+        __real___llvm_profile_write_file();
+}
+
+HIDDEN int __wrap___llvm_profile_register_write_file_atexit(void) {
+    static bool registered;
+    if (registered)
+        return 0;
+    registered = true;
+    lprofSetupValueProfiler();
+    return atexit(write_at_exit);
+}
+
+HIDDEN void __wrap___llvm_profile_initialize(void) {
+    if (load_acquire(&shmprof_self.holder) != HELD_BY_REGION)
+        name_the_file();
+    if (!__llvm_profile_is_continuous_mode_enabled())
+        __wrap___llvm_profile_register_write_file_atexit();
+}

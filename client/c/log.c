@@ -1,0 +1,51 @@
+#include "log.h"
+
+#include <stdarg.h>
+
+#include "text.h"
+
+static void write_line(const char *destination, const char *line, size_t length) {
+    if (shmprof_equal(destination, "stderr")) {
+        sys(write, 2, line, length);
+        return;
+    }
+    int flags = O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+    long fd = sys(openat, AT_FDCWD, destination, flags, 0666);
+    if (fd >= 0) {
+        sys(write, fd, line, length);
+        sys_close((int)fd);
+    }
+}
+
+void shmprof_log(const struct shmprof_process *process, const char *format, ...) {
+    if (!process->log[0])
+        return;
+    char line[768];
+    line[0] = '\0';
+    shmprof_append(line, sizeof line, "shmprof[");
+    shmprof_append_number(line, sizeof line, (uint64_t)sys(getpid, 0));
+    shmprof_append(line, sizeof line, "]: ");
+
+    va_list arguments;
+    va_start(arguments, format);
+    for (; *format; format++) {
+        if (*format != '%') {
+            shmprof_append(line, sizeof line, (char[]){*format, '\0'});
+        } else if (*++format == 's') {
+            if (!shmprof_append(line, sizeof line, va_arg(arguments, const char *)))
+                shmprof_append(line, sizeof line, "...");
+        } else {
+            format++;
+            shmprof_append_number(line, sizeof line, va_arg(arguments, unsigned long));
+        }
+    }
+    va_end(arguments);
+
+    /* Paths and the daemon's words must not steer a terminal or forge a line. */
+    size_t length = shmprof_length(line);
+    for (size_t i = 0; i < length; i++)
+        if ((unsigned char)line[i] < ' ' || line[i] == '\x7f')
+            line[i] = '?';
+    line[length] = '\n';
+    write_line(process->log, line, length + 1);
+}

@@ -1,0 +1,175 @@
+#include "placement.h"
+
+#include "descriptor.h"
+#include "lineage.h"
+#include "llvm.h"
+#include "log.h"
+#include "region.h"
+#include "swap.h"
+
+static int check_module(struct shmprof_module *module) {
+    if (module->stranded)
+        return shmprof_fail(module->process, -EIO,
+                            "an earlier attach of %s ran out of memory half-way: restart it",
+                            module->path);
+    int result = shmprof_llvm_check(module);
+    if (result == 0)
+        shmprof_llvm_claim(module);
+    return result;
+}
+
+int shmprof_placement_check(struct shmprof_process *process) {
+    if (process->description_error)
+        return shmprof_fail(process, process->description_error,
+                            "SHMPROF_NAME or SHMPROF_LABELS is not valid: a name has up to 255 "
+                            "bytes, and labels up to 2047 in the form k=v,k=v");
+    uint64_t modules = 0;
+    for_each_module (module, process) {
+        int result = check_module(module);
+        if (result < 0)
+            return result;
+        modules++;
+    }
+    if (!modules)
+        return shmprof_fail(process, -ENODATA,
+                            "no loaded module has LLVM counters: compile with `shmprof cc "
+                            "--coverage` or `--pgo`, not with the compiler's own --coverage");
+    if (modules > SHMPROF_MAX_MODULES)
+        return shmprof_fail(process, -E2BIG,
+                            "%lu modules are instrumented, and at most %lu can attach: "
+                            "instrument fewer libraries",
+                            modules, (uint64_t)SHMPROF_MAX_MODULES);
+    return 0;
+}
+
+static unsigned parts_for(const struct shmprof_module *module) {
+    bool has_origin = module->place.entry || module->place.origin || module->family;
+    return (shmprof_threaded() ? WITH_CORRECTIONS : 0) | (has_origin ? WITH_ORIGIN : 0);
+}
+
+uint64_t shmprof_placement_size(struct shmprof_process *process, bool supplied) {
+    uint64_t size = shmprof_header_space(process);
+    for_each_module (module, process)
+        size += shmprof_module_space(module, supplied ? WITH_EVERYTHING : parts_for(module));
+    return size;
+}
+
+/* Keeps the exit hook away from the counters. Returns false if it got there first. */
+static bool hold(struct shmprof_module *module) {
+    uint32_t holder = HELD_BY_NOBODY;
+    return compare_swap(&module->holder, &holder, HELD_BY_REGION) || holder == HELD_BY_REGION;
+}
+
+static void let_go(struct shmprof_module *module) {
+    if (!module->place.entry)
+        store_release(&module->holder, HELD_BY_NOBODY);
+}
+
+static int move_in(struct shmprof_module *module, struct shmprof_region *region, unsigned parts,
+                   uint32_t flags) {
+    if (!hold(module))
+        return -EBUSY;
+    struct shmprof_place place;
+    int result = -ENOSPC;
+    if (shmprof_region_add(region, module, parts_for(module) | parts, &place)) {
+        result = shmprof_swap_into(module, region, &place);
+        if (result < 0 && !module->stranded)
+            set_bits(&place.entry->flags, SHMPROF_ENTRY_ABANDONED);
+    }
+    if (result < 0) {
+        let_go(module);
+        return result;
+    }
+    shmprof_lineage_claim(module);
+    flags |= __atomic_exchange_n(&module->flags, 0, __ATOMIC_SEQ_CST);
+    set_bits(&place.entry->flags, flags | SHMPROF_ENTRY_READY); /* publishes the arrays */
+    return 0;
+}
+
+int shmprof_placement_enter(struct shmprof_process *process, struct shmprof_region *region,
+                            uint32_t flags) {
+    uint64_t moved = 0, dropped = process->missed;
+    bool left_behind = false;
+    for_each_module (module, process) {
+        /* A library that was loaded since the request is one that the daemon has not heard of. */
+        unsigned parts = region->supplied || !module->in_request ? WITH_MANIFEST : 0;
+        int result = check_module(module);
+        if (result == 0)
+            result = move_in(module, region, parts, module->place.entry ? flags : 0);
+        if (result == 0) {
+            moved++;
+        } else if (!moved) {
+            shmprof_region_close(region);
+            return shmprof_fail(process, result, "cannot move the counters of %s", module->path);
+        } else {
+            shmprof_log(process, "left out %s (errno %lu)", module->path, (uint64_t)-result);
+            left_behind |= module->place.entry != NULL;
+            dropped += !module->place.entry;
+        }
+    }
+    if (left_behind) /* it still counts in the old region, which has to stay mapped */
+        shmprof_kept_close(&process->region.file);
+    else
+        shmprof_region_close(&process->region);
+    process->region = *region;
+    process->missed = 0;
+    fetch_add(&region->header->dropped, dropped);
+    return 0;
+}
+
+/* No code of the library is running yet, so what it has counted so far can simply be added. */
+static int move_back_in(struct shmprof_module *module, struct shmprof_region *region,
+                        const struct shmprof_place *place) {
+    for (size_t i = 0; i < module_words(module); i++)
+        if (module->counters[i])
+            place->live[i] += module->counters[i];
+    int result = shmprof_region_map_over(region, shmprof_kept_fd(&region->file), place->live,
+                                         module->counters, module_bytes(module));
+    if (result == 0) {
+        module->place = *place;
+        store_release(&module->holder, HELD_BY_REGION);
+    }
+    return result;
+}
+
+static bool has_counted(const struct shmprof_module *module) {
+    for (size_t i = 0; i < module_words(module); i++)
+        if (module->counters[i])
+            return true;
+    return false;
+}
+
+int shmprof_placement_add(struct shmprof_module *module) {
+    struct shmprof_region *region = &module->process->region;
+    struct shmprof_place place;
+    int result = check_module(module);
+    if (result < 0)
+        return result;
+    if (shmprof_region_reuse(region, module, &place))
+        return move_back_in(module, region, &place);
+    return move_in(module, region, WITH_MANIFEST, 0);
+}
+
+void shmprof_placement_remove(struct shmprof_module *module) {
+    if (module->place.entry)
+        set_bits(&module->place.entry->flags, SHMPROF_ENTRY_UNLOADED);
+    else if (!module->process->region.header && has_counted(module))
+        module->process->missed++;
+    shmprof_lineage_forget(module);
+    shmprof_swap_release(module);
+}
+
+int shmprof_placement_leave(struct shmprof_process *process) {
+    for_each_module (module, process) {
+        int result = module->place.entry ? shmprof_swap_out(module) : 0;
+        if (result < 0) {
+            if (module->stranded)
+                fetch_add(&process->region.header->dropped, 1);
+            return shmprof_fail(process, result, "cannot detach %s", module->path);
+        }
+        if (load_acquire(&module->holder) == HELD_BY_REGION)
+            let_go(module);
+    }
+    shmprof_region_close(&process->region);
+    return 0;
+}

@@ -1,0 +1,26 @@
+/* Finding the process's shared state, joining and leaving it, and its lock. */
+#ifndef SHMPROF_PROCESS_H
+#define SHMPROF_PROCESS_H
+
+#include "state.h"
+
+/* Adds this copy's module to the process. The first copy creates the state, sets *created, and
+ * adds every other loaded module too, so that one attach covers them all. NULL: out of memory. */
+HIDDEN struct shmprof_process *shmprof_process_join(bool *created);
+
+/* Takes this copy's module off the list. The caller holds the lock. */
+HIDDEN void shmprof_process_unlist(struct shmprof_process *process);
+
+/* Ends this copy's use of the state. Returns true if the caller was its last user. */
+HIDDEN bool shmprof_process_leave(struct shmprof_process *process);
+
+/* Every entry into this copy lies between these two. Destructors also run at exit, beside other
+ * threads, and must not free the state under them. A NULL result needs no shmprof_process_put. */
+HIDDEN struct shmprof_process *shmprof_process_get(void);
+HIDDEN void shmprof_process_put(void);
+
+/* Signals are blocked while the lock is held, and nothing waits for a daemon under it. */
+HIDDEN void shmprof_lock(struct shmprof_process *process);
+HIDDEN void shmprof_unlock(struct shmprof_process *process);
+
+#endif

@@ -1,0 +1,252 @@
+#include "region.h"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "descriptor.h"
+#include "llvm.h"
+#include "log.h"
+#include "text.h"
+
+uint64_t shmprof_header_space(const struct shmprof_process *process) {
+    return round_up(sizeof(struct shmprof_header), process->page_size);
+}
+
+/* The entry, the path and the manifest. With a manifest the path counts at its longest, so that
+ * the size of a supplied region does not depend on where the binary lies. */
+static uint64_t description_space(const struct shmprof_module *module, unsigned parts) {
+    uint64_t size = parts & WITH_MANIFEST ? SHMPROF_PATH_SIZE + shmprof_llvm_manifest_bound(module)
+                                          : shmprof_length(module->path);
+    return round_up(sizeof(struct shmprof_entry) + size, module->process->page_size);
+}
+
+uint64_t shmprof_module_space(const struct shmprof_module *module, unsigned parts) {
+    uint64_t arrays = 1;
+    arrays += parts & WITH_CORRECTIONS ? SHMPROF_CORRECTIONS_PER_WORD : 0;
+    arrays += parts & WITH_ORIGIN ? 1 : 0;
+    arrays += parts == WITH_EVERYTHING || shmprof_llvm_is_front_end(module);
+    return description_space(module, parts) + arrays * module_bytes(module);
+}
+
+void shmprof_region_describe(const struct shmprof_process *process, struct shmprof_region *region) {
+    copy_bytes(region->header->name, process->name, shmprof_length(process->name) + 1);
+    copy_bytes(region->header->labels, process->labels, shmprof_length(process->labels) + 1);
+}
+
+static int write_header(struct shmprof_process *process, struct shmprof_region *region) {
+    struct shmprof_header *header = region->header;
+    uint64_t unused = 0;
+    if (!compare_swap(&header->magic, &unused, SHMPROF_REGION_MAGIC)) {
+        shmprof_region_close(region);
+        return shmprof_fail(process, -EBUSY,
+                            "the region is in use or holds other data: give each process a new, "
+                            "zeroed one");
+    }
+    if (region->supplied)
+        zero_words(&header->version, sizeof *header - sizeof header->magic);
+    header->pid = (uint32_t)sys(getpid, 0);
+    header->size = region->size;
+    header->used = shmprof_header_space(process);
+    shmprof_region_describe(process, region);
+    store_release(&header->version, SHMPROF_REGION_VERSION); /* publishes the fields above */
+    return 0;
+}
+
+static int too_small(const struct shmprof_process *process, uint64_t size, uint64_t needed) {
+    return shmprof_fail(process, -ENOSPC,
+                        "the region has %lu bytes and needs %lu: size it with "
+                        "shmprof_region_size() or `shmprof size`",
+                        size, needed);
+}
+
+static int map_file(struct shmprof_process *process, struct shmprof_region *region, int fd,
+                    uint64_t needed) {
+    struct stat status;
+    long result = sys(fstat, fd, &status);
+    if (result < 0)
+        return shmprof_fail(process, result, "the region's descriptor is not open");
+    if ((uint64_t)status.st_size < needed)
+        return too_small(process, (uint64_t)status.st_size, needed);
+    region->size = (uint64_t)status.st_size & ~(process->page_size - 1);
+
+    /* Writing to a hole on a full disk would kill the program with SIGBUS. */
+    if (region->supplied && S_ISREG(status.st_mode)) {
+        result = sys(fallocate, fd, FALLOC_FL_KEEP_SIZE, 0, region->size);
+        if (result == -ENOSPC || result == -EDQUOT)
+            return shmprof_fail(process, result, "the region's file system is full: free space");
+    }
+    result = sys_map_shared(NULL, region->size, fd, 0);
+    if (result == -ENOMEM) /* do without the spare room */
+        result = sys_map_shared(NULL, region->size = needed, fd, 0);
+    if (result < 0)
+        return shmprof_fail(process, result,
+                            "cannot map the region: it must be open for reading and writing, and "
+                            "needs %lu bytes of address space",
+                            needed);
+    region->header = (struct shmprof_header *)result;
+    return 0;
+}
+
+int shmprof_region_open(struct shmprof_process *process, struct shmprof_region *region, int fd,
+                        uint64_t needed, bool supplied) {
+    *region = (struct shmprof_region){.supplied = supplied};
+    int result = map_file(process, region, fd, needed);
+    if (result < 0) {
+        sys_close(fd);
+        return result;
+    }
+    shmprof_keep(&region->file, fd);
+    return write_header(process, region);
+}
+
+int shmprof_region_borrow(struct shmprof_process *process, struct shmprof_region *region,
+                          void *memory, uint64_t size, uint64_t needed) {
+    if (size < needed)
+        return too_small(process, size, needed);
+    size &= ~(process->page_size - 1);
+    /* msync checks the range. An old size of 0 asks mremap for a second mapping of the same pages,
+     * which only shared memory can give. */
+    long result = sys(msync, memory, size, MS_ASYNC);
+    if (result == 0)
+        result = sys(mremap, memory, 0, size, MREMAP_MAYMOVE);
+    if (result >= 0 && sys(mprotect, result, size, PROT_READ | PROT_WRITE) < 0) {
+        sys_free((void *)result, size);
+        result = -EACCES;
+    }
+    if (result < 0)
+        return shmprof_fail(process, result,
+                            "cannot use the memory: it must be page-aligned, writable and mapped "
+                            "with MAP_SHARED");
+    *region = (struct shmprof_region){
+        .header = (struct shmprof_header *)result, .size = size, .file.fd = -1, .supplied = true};
+    return write_header(process, region);
+}
+
+int shmprof_region_create(struct shmprof_process *process, struct shmprof_region *region,
+                          uint64_t needed) {
+    uint64_t size = needed + SHMPROF_SPARE_SIZE;
+    struct rlimit limit = {0, 0};
+    sys(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
+    if (limit.rlim_cur < needed) /* growing a file past the limit raises SIGXFSZ */
+        return -EFBIG;
+    long fd = sys(memfd_create, "shmprof-region", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd < 0)
+        return (int)fd;
+    /* The mapping holds this lock for as long as anyone can write, which the daemon looks for. */
+    struct flock writer = {.l_type = F_RDLCK, .l_len = 1};
+    long result = sys(ftruncate, fd, smaller(size, limit.rlim_cur));
+    if (result == 0)
+        result = sys(fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
+    if (result == 0)
+        result = sys(fcntl, fd, F_OFD_SETLK, &writer);
+    if (result < 0) {
+        sys_close((int)fd);
+        return (int)result;
+    }
+    return shmprof_region_open(process, region, (int)fd, needed, false);
+}
+
+void shmprof_region_close(struct shmprof_region *region) {
+    if (!region->header)
+        return;
+    sys_free(region->header, region->size);
+    shmprof_kept_close(&region->file);
+    region->header = NULL;
+}
+
+/* NULL if the offset means absent, or does not fit the region. */
+static void *locate(const struct shmprof_region *region, uint64_t offset, uint64_t size) {
+    bool fits =
+        offset && offset % 8 == 0 && offset <= region->size && size <= region->size - offset;
+    return fits ? (char *)region->header + offset : NULL;
+}
+
+static void read_place(const struct shmprof_region *region, struct shmprof_entry *entry,
+                       size_t bytes, struct shmprof_place *place) {
+    place->entry = entry;
+    place->live = locate(region, load_relaxed(&entry->live), bytes);
+    place->corrections =
+        locate(region, load_relaxed(&entry->corrections), bytes * SHMPROF_CORRECTIONS_PER_WORD);
+    place->origin = locate(region, load_relaxed(&entry->origin), bytes);
+    place->inherited = locate(region, load_relaxed(&entry->inherited), bytes);
+}
+
+static uint64_t next_array(uint64_t *cursor, bool wanted, uint64_t size) {
+    if (!wanted)
+        return 0;
+    *cursor += size;
+    return *cursor - size;
+}
+
+/* Children that share the region add entries too, hence compare-and-swap and no lock. */
+bool shmprof_region_add(struct shmprof_region *region, struct shmprof_module *module,
+                        unsigned parts, struct shmprof_place *place) {
+    struct shmprof_header *header = region->header;
+    uint64_t space = shmprof_module_space(module, parts), start = load_relaxed(&header->used);
+    struct shmprof_entry *entry;
+    do {
+        entry = locate(region, start, space);
+        if (!entry || start % module->process->page_size)
+            return false;
+    } while (!compare_swap(&header->used, &start, start + space));
+    if (region->supplied)
+        zero_words(entry, space);
+
+    const struct shmprof_claim *claim = shmprof_llvm_claim(module);
+    size_t path_size = shmprof_length(module->path), bytes = module_bytes(module);
+    copy_bytes(entry->key, claim->key, sizeof entry->key);
+    copy_bytes(entry + 1, module->path, path_size);
+    entry->path = start + sizeof *entry;
+    entry->path_size = (uint32_t)path_size;
+    if (parts & WITH_MANIFEST) {
+        struct shmprof_packer packer = {(uint8_t *)(entry + 1) + path_size, claim->manifest_size,
+                                        0};
+        shmprof_llvm_manifest(module, &packer);
+        entry->manifest = entry->path + path_size;
+        entry->manifest_size = packer.size;
+    }
+    uint64_t cursor = start + description_space(module, parts);
+    entry->words = module_words(module);
+    entry->live = next_array(&cursor, true, bytes);
+    entry->corrections =
+        next_array(&cursor, parts & WITH_CORRECTIONS, bytes * SHMPROF_CORRECTIONS_PER_WORD);
+    entry->origin = next_array(&cursor, parts & WITH_ORIGIN, bytes);
+    entry->inherited = next_array(&cursor, shmprof_llvm_is_front_end(module), bytes);
+    read_place(region, entry, bytes, place);
+
+    uint64_t newest = load_relaxed(&header->newest_entry);
+    do
+        entry->older_entry = newest;
+    while (!compare_swap(&header->newest_entry, &newest, start));
+    return place->live != NULL;
+}
+
+bool shmprof_region_reuse(struct shmprof_region *region, struct shmprof_module *module,
+                          struct shmprof_place *place) {
+    const struct shmprof_claim *claim = shmprof_llvm_claim(module);
+    uint64_t offset = load_acquire(&region->header->newest_entry);
+    /* No more entries than pages fit, which also ends a walk that goes in a circle. */
+    for (uint64_t left = region->size / module->process->page_size; left; left--) {
+        struct shmprof_entry *entry = locate(region, offset, sizeof *entry);
+        if (!entry)
+            break;
+        uint32_t flags = load_relaxed(&entry->flags);
+        if (flags & SHMPROF_ENTRY_UNLOADED &&
+            same_bytes(entry->key, claim->key, sizeof entry->key) &&
+            compare_swap(&entry->flags, &flags, flags & ~(uint32_t)SHMPROF_ENTRY_UNLOADED)) {
+            read_place(region, entry, module_bytes(module), place);
+            return place->live != NULL;
+        }
+        offset = entry->older_entry;
+    }
+    return false;
+}
+
+/* Without a descriptor, an old size of 0 makes mremap map the same pages once more. */
+int shmprof_region_map_over(const struct shmprof_region *region, int fd, void *source, void *target,
+                            size_t size) {
+    uint64_t offset = (uint64_t)((char *)source - (char *)region->header);
+    long result = fd >= 0 ? sys_map_shared(target, size, fd, offset)
+                          : sys(mremap, source, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED, target);
+    return result < 0 ? (int)result : 0;
+}

@@ -1,0 +1,45 @@
+/* Replacing the pages under a module's counters without losing or inventing a count. The caller
+ * holds the lock. */
+#ifndef SHMPROF_SWAP_H
+#define SHMPROF_SWAP_H
+
+#include "state.h"
+
+#define SHMPROF_COUNT_MASK ((UINT64_C(1) << SHMPROF_TAG_SHIFT) - 1)
+
+static inline bool is_tagged(uint64_t word) {
+    return word >> 63;
+}
+
+/* What word number i of a place stands for. */
+static inline uint64_t decode_word(const struct shmprof_place *place, size_t i, uint64_t word) {
+    if (!is_tagged(word))
+        return word;
+    uint64_t count = word & SHMPROF_COUNT_MASK;
+    for (size_t k = 0; place->corrections && k < SHMPROF_CORRECTIONS_PER_WORD; k++) {
+        uint64_t correction = place->corrections[i * SHMPROF_CORRECTIONS_PER_WORD + k];
+        if (correction >> SHMPROF_TAG_SHIFT == word >> SHMPROF_TAG_SHIFT)
+            count += correction & SHMPROF_COUNT_MASK;
+    }
+    return count;
+}
+
+/* Whether another thread may be counting. */
+HIDDEN bool shmprof_threaded(void);
+
+/* Moves the counters to `to`, which lies in `region` and is zeroed. It needs corrections if the
+ * process is threaded, and an origin if the module has an entry or an origin now. On success `to`
+ * is the module's place. On failure the module has not moved, unless it is marked stranded. */
+HIDDEN int shmprof_swap_into(struct shmprof_module *module, struct shmprof_region *region,
+                             const struct shmprof_place *to);
+
+/* The same, from a region back to private memory. */
+HIDDEN int shmprof_swap_out(struct shmprof_module *module);
+
+/* Leaves in private counters only what no region holds, as plain numbers for the stock runtime. */
+HIDDEN void shmprof_swap_settle(struct shmprof_module *module);
+
+/* Forgets the module's place, and frees what a private one has allocated. */
+HIDDEN void shmprof_swap_release(struct shmprof_module *module);
+
+#endif

@@ -1,0 +1,14 @@
+/* An empty, page-aligned piece of LLVM's counter section. Linked after every instrumented object,
+ * it makes the section start and end on page boundaries. "R" keeps it through --gc-sections.
+ *
+ * lld and mold put what LTO generates after all native objects, so for them `shmprof cc` compiles
+ * this file to ThinLTO bitcode and links it as well. */
+#ifdef __aarch64__
+#define SHMPROF_LARGEST_PAGE "65536"
+#else
+#define SHMPROF_LARGEST_PAGE "4096"
+#endif
+
+__asm__(".pushsection __llvm_prf_cnts,\"awR\",%progbits\n"
+        ".balign " SHMPROF_LARGEST_PAGE "\n"
+        ".popsection");

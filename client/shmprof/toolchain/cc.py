@@ -1,0 +1,81 @@
+"""`shmprof cc`: a C or C++ compiler whose profiled binaries can attach."""
+
+import os
+
+from shmprof.protocol.errors import ShmprofError
+from shmprof.toolchain import flags
+from shmprof.toolchain.execute import become, call
+from shmprof.toolchain.invocation import Invocation
+
+
+def run_compiler(mode: str | None, command: list[str]) -> int:
+    invocation = Invocation(command)
+    if mode:
+        added = [
+            "--start-no-unused-arguments",
+            *flags.CLANG_MODES[mode],
+            "--end-no-unused-arguments",
+        ]
+        command = [*invocation.compiler, *added, *invocation.arguments]
+        invocation = Invocation(command)
+    _refuse_what_cannot_attach(invocation)
+
+    # Through the environment, so that no compiler warns of an unused flag.
+    for variable in ("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"):
+        os.environ[variable] = ":".join(filter(None, [os.environ.get(variable), flags.INCLUDE]))
+    if invocation.links and invocation.is_profiled:
+        return _link(invocation)
+    return become(command)
+
+
+def _refuse_what_cannot_attach(invocation: Invocation) -> None:
+    if (invocation.is_profiled or invocation.is_gcov) and invocation.is_gcc:
+        raise ShmprofError(
+            f"{invocation.compiler[-1]} is GCC, whose counters shmprof cannot attach",
+            "Build with clang: `shmprof cc --coverage clang ...`.",
+        )
+    if invocation.is_gcov and not invocation.is_profiled:
+        raise ShmprofError(
+            "clang's own --coverage and -fprofile-arcs make gcov counters, which cannot attach",
+            "Remove that flag, and put ours first: `shmprof cc --coverage clang ...`.",
+        )
+    for option in invocation.options:
+        if option == "-fprofile-continuous" or (option.startswith("-fprofile-") and "%c" in option):
+            raise ShmprofError(
+                f"{option} turns on continuous mode, which counts in a file and cannot attach",
+                "Remove it: an attached program keeps its counts without it.",
+            )
+
+
+def _link(invocation: Invocation) -> int:
+    from shmprof.toolchain.library import find_library, find_lto_tail
+    from shmprof.toolchain.padding import is_unpadded, require_padding
+
+    library = find_library(invocation.target_compiler, invocation.target)
+    # libtool copies the objects that it saw in one link into the next.
+    ours = (flags.LIBRARY_NAME, flags.LTO_TAIL_NAME)
+    repeated = {name for name in invocation.inputs if os.path.basename(name) in ours}
+    arguments = [word for word in invocation.arguments if word not in repeated]
+    # The build id comes first, so that the user's own choice wins. -Xlinker keeps an earlier -x
+    # from applying to our objects.
+    command = [*invocation.compiler, flags.BUILD_ID_OPTION, *arguments]
+    command += [flags.LINKER_OPTIONS, "-Xlinker", library]
+
+    def link_with_tail() -> int:
+        return call([*command, "-Xlinker", find_lto_tail(invocation.target_compiler)])
+
+    if invocation.enables("lto"):
+        status = link_with_tail()
+    else:
+        status = call(command)
+        # lld takes bitcode without being told so by -flto.
+        if status == 0 and is_unpadded(invocation.output) and _may_have_bitcode(invocation):
+            status = link_with_tail()
+    if status == 0:
+        require_padding(invocation.output)
+    return status
+
+
+def _may_have_bitcode(invocation: Invocation) -> bool:
+    linker = invocation.value("--ld-path=") or invocation.value("-fuse-ld=") or ""
+    return "lld" in linker and "-" not in invocation.inputs

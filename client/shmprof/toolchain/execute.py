@@ -1,0 +1,33 @@
+"""Handing over to the wrapped tool."""
+
+import os
+
+from shmprof.protocol.errors import ShmprofError
+
+
+def become(command: list[str]) -> int:
+    """Replace this process. Never returns."""
+    import signal
+
+    # Python ignores these two, and an ignored signal stays ignored across exec.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    try:
+        os.execvp(command[0], command)
+    except OSError as error:
+        raise _cannot_run(command, error) from error
+
+
+def call(command: list[str]) -> int:
+    """Run to the end and return the status as a shell would. make's jobserver stays open."""
+    import subprocess
+
+    try:
+        status = subprocess.call(command, close_fds=False)
+    except OSError as error:
+        raise _cannot_run(command, error) from error
+    return 128 - status if status < 0 else status
+
+
+def _cannot_run(command: list[str], error: OSError) -> ShmprofError:
+    return ShmprofError(f"cannot run {command[0]}: {error.strerror}", "Install it, or fix PATH.")

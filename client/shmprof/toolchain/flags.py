@@ -1,0 +1,37 @@
+"""The flags that instrument a program and link it with libshmprof."""
+
+import os
+
+NATIVE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "native")
+INCLUDE = os.path.join(NATIVE, "include")
+LIBRARY_NAME = "libshmprof.o"
+LTO_TAIL_NAME = "shmprof-tail.o"
+
+CLANG_MODES = {
+    "--coverage": ["-fprofile-instr-generate", "-fcoverage-mapping"],
+    "--pgo": ["-fprofile-generate"],
+}
+RUSTC_MODES = {"--coverage": ["-Cinstrument-coverage"], "--pgo": ["-Cprofile-generate"]}
+
+_WRAPPED = (
+    "initialize",
+    "register_write_file_atexit",
+    "write_file",
+    "dump",
+    "reset_counters",
+    "set_filename",
+    "merge_from_buffer",
+)
+
+# With `initialize` wrapped, nothing else would pull the stock file writer out of its archive.
+LINKER_OPTIONS = "-Wl," + ",".join(
+    [f"--wrap=__llvm_profile_{name}" for name in _WRAPPED] + ["-u,__llvm_profile_get_filename"]
+)
+BUILD_ID_OPTION = "-Wl,--build-id"
+
+
+def split_mode(arguments: list[str]) -> tuple[str | None, list[str]]:
+    """Take a leading --coverage or --pgo off a wrapper's arguments."""
+    if arguments and arguments[0] in CLANG_MODES:
+        return arguments[0], arguments[1:]
+    return None, arguments

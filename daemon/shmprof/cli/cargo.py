@@ -1,0 +1,20 @@
+"""The help and the usage errors of `shmprof cargo`. `main` starts the real thing without click."""
+
+import click
+
+
+@click.command("cargo")
+@click.option("--coverage", is_flag=True, help="Instrument the workspace's crates for coverage.")
+@click.option("--pgo", is_flag=True, help="Instrument all crates for profile-guided optimisation.")
+@click.argument("arguments", nargs=-1, metavar="ARG...")
+def command(coverage: bool, pgo: bool, arguments: tuple[str, ...]) -> None:
+    """Run cargo so that what it links can attach.
+
+    Without --coverage or --pgo, set the usual profile flags yourself.
+
+    \b
+    Examples:
+      shmprof cargo --coverage build
+      shmprof run -- shmprof cargo --coverage test
+    """
+    raise click.UsageError("Give --coverage, --pgo or neither, and then cargo's arguments.")

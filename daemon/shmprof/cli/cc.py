@@ -1,0 +1,21 @@
+"""The help and the usage errors of `shmprof cc`. `main` starts the real thing without click."""
+
+import click
+
+
+@click.command("cc")
+@click.option("--coverage", is_flag=True, help="Add the flags for source coverage.")
+@click.option("--pgo", is_flag=True, help="Add the flags for profile-guided optimisation.")
+@click.argument("compiler", metavar="COMPILER [ARG]...")
+def command(coverage: bool, pgo: bool, compiler: str) -> None:
+    """Run clang so that what it links can attach.
+
+    Without --coverage or --pgo, pass the usual profile flags yourself. A call that links no
+    profiled code is left alone.
+
+    \b
+    Examples:
+      shmprof cc --coverage clang -O2 server.c -o server
+      make CC="shmprof cc --pgo clang"
+    """
+    raise click.UsageError("Give --coverage, --pgo or neither, and then the compiler.")

@@ -1,0 +1,81 @@
+"""`shmprof export`"""
+
+import click
+
+from shmprof.cli.main import say
+from shmprof.cli.options import output_option, select_options
+from shmprof.cli.reading import read_snapshot, require_counts
+from shmprof.formats.export import to_lcov, to_profdata
+from shmprof.formats.lines import PathRules
+from shmprof.profile.output import check_output, write_output
+from shmprof.protocol.errors import ShmprofError
+from shmprof.protocol.source import Selector
+
+
+def _path_map(
+    context: click.Context, parameter: click.Parameter, values: tuple[str, ...]
+) -> list[tuple[str, str]]:
+    pairs = [value.partition("=") for value in values]
+    if not all(old and equals for old, equals, _ in pairs):
+        raise click.BadParameter("write it as OLD=NEW")
+    return [(old, new) for old, _, new in pairs]
+
+
+@click.command("export")
+@click.option("--format", "kind", required=True, type=click.Choice(["profdata", "lcov"]))
+@output_option
+@select_options
+@click.option(
+    "--binary",
+    "binaries",
+    multiple=True,
+    metavar="FILE|DIR",
+    help="Binaries that have moved, unstripped copies, or ones that never ran.",
+)
+@click.option("--include", multiple=True, metavar="GLOB", help="Only these source files.")
+@click.option("--exclude", multiple=True, metavar="GLOB", help="Not these source files.")
+@click.option(
+    "--path-map", multiple=True, callback=_path_map, metavar="OLD=NEW", help="Move source paths."
+)
+@click.option("--strict", is_flag=True, help="Fail if any count is missing or inexact.")
+@click.argument("files", nargs=-1, metavar="[FILE]...")
+def command(
+    kind: str,
+    output: str,
+    socket: str | None,
+    selector: Selector,
+    binaries: tuple[str, ...],
+    include: tuple[str, ...],
+    exclude: tuple[str, ...],
+    path_map: list[tuple[str, str]],
+    strict: bool,
+    files: tuple[str, ...],
+) -> None:
+    """Write the counts in a standard format.
+
+    \b
+    Examples:
+      shmprof export --format profdata -o web.profdata --name web
+      shmprof export --format lcov -o coverage.info --exclude 'tests/*'
+    """
+    if kind == "profdata" and (include or exclude or path_map):
+        raise click.UsageError(
+            "--include, --exclude and --path-map apply to source files, and profdata has none."
+        )
+    check_output(output)
+    snapshot = read_snapshot(socket, selector, files)
+    require_counts(snapshot, selector)
+    if kind == "profdata":
+        data, remarks = to_profdata(snapshot, binaries)
+    else:
+        data, remarks = to_lcov(snapshot, binaries, PathRules(include, exclude, path_map))
+    for note in remarks.notes:
+        say("note", note)
+    for gap in remarks.gaps:
+        say("warning", gap)
+    if strict and remarks.gaps:
+        raise ShmprofError(
+            f"the counts are not complete, so {output} was not written",
+            "See the warnings above, or leave out --strict.",
+        )
+    write_output(output, data)

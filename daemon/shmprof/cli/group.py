@@ -1,0 +1,25 @@
+"""The `shmprof` command group."""
+
+import importlib
+
+import click
+
+COMMANDS = ["daemon", "cc", "cargo", "flags", "run", "attach", "size"]
+COMMANDS += ["ps", "snapshot", "show", "export", "merge", "forget"]
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"shmprof.cli.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="shmprof")
+def cli() -> None:
+    """Live, exact coverage and PGO counters from running processes."""

@@ -1,0 +1,63 @@
+"""The entry points, and the one place where an error becomes a message and an exit status."""
+
+import sys
+
+from shmprof.protocol.errors import ShmprofError
+from shmprof.protocol.text import printable
+
+TYPE_CHECKING = False  # importing typing would slow every compile down
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+def say(kind: str, message: object) -> None:
+    print(f"shmprof: {kind}: {printable(str(message))}", file=sys.stderr, flush=True)
+
+
+def _guarded(action: "Callable[[], int]") -> int:
+    try:
+        return action()
+    except ShmprofError as error:
+        say("error", error)
+    except MemoryError:
+        say("error", "out of memory. Select less with --name or --build.")
+    except OSError as error:
+        say("error", f"{error}. Check the path, its permissions and the free space.")
+    except KeyboardInterrupt:
+        return 130
+    return 1
+
+
+def _dispatch() -> int:
+    # The wrappers run once for every compile, and must not pay for click.
+    name, arguments = sys.argv[1] if len(sys.argv) > 1 else "", sys.argv[2:]
+    if name in ("cc", "cargo"):
+        from shmprof.toolchain.flags import split_mode
+
+        mode, command = split_mode(arguments)
+        if name == "cc" and command and not command[0].startswith("-"):
+            from shmprof.toolchain.cc import run_compiler
+
+            return run_compiler(mode, command)
+        if name == "cargo" and command and command[0] not in ("-h", "--help"):
+            from shmprof.toolchain.cargo import run_cargo
+
+            return run_cargo(mode, command)
+
+    from shmprof.cli.group import cli
+
+    cli(prog_name="shmprof")
+    return 0
+
+
+def main() -> int:
+    return _guarded(_dispatch)
+
+
+def rustc_main() -> int:
+    from shmprof.toolchain.cargo import run_rustc
+
+    if len(sys.argv) < 2 or sys.argv[1].startswith("-"):
+        say("error", "cargo calls shmprof-rustc. Type `shmprof cargo --coverage build`.")
+        return 2
+    return _guarded(lambda: run_rustc(sys.argv[1:]))

@@ -1,0 +1,18 @@
+"""`shmprof merge`"""
+
+import click
+
+from shmprof.cli.options import output_option
+from shmprof.cli.reading import read_snapshot
+from shmprof.profile.output import check_output
+from shmprof.profile.snapshot_file import save
+from shmprof.protocol.source import Selector
+
+
+@click.command("merge")
+@output_option
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+def command(output: str, files: tuple[str, ...]) -> None:
+    """Add up snapshots or region files into one snapshot."""
+    check_output(output)
+    save(read_snapshot(None, Selector(), files), output)

@@ -1,0 +1,87 @@
+"""Options that several commands share."""
+
+import functools
+import os
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from shmprof.protocol.errors import MalformedError
+from shmprof.protocol.source import Labels, Selector, decode_text, parse_labels
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _as_text(value: str) -> str:
+    """The text that the daemon makes of the same bytes from a client."""
+    return decode_text(os.fsencode(value))
+
+
+def _name(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+    if value == "":
+        raise click.BadParameter("it is empty")
+    return value and _as_text(value)
+
+
+def _labels(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> Labels:
+    items = [item for value in values for item in _as_text(value).split(",")]
+    try:
+        labels = parse_labels(items)
+    except MalformedError as error:
+        raise click.BadParameter(f"{error} A value cannot hold a comma.") from None
+    if values and not labels:
+        raise click.BadParameter("it is empty")
+    return labels
+
+
+def _build(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+    if value is not None and not re.fullmatch("[0-9a-fA-F]{4,128}", value):
+        raise click.BadParameter("give at least 4 hex digits of a build or of an ELF build id")
+    return value
+
+
+def name_option(text: str) -> Callable[[Command], Command]:
+    return click.option("--name", callback=_name, metavar="NAME", help=text)
+
+
+def label_option(text: str) -> Callable[[Command], Command]:
+    return click.option(
+        "--label", "labels", multiple=True, callback=_labels, metavar="K=V", help=text
+    )
+
+
+def socket_option(command: Command) -> Command:
+    text = "The daemon's socket. Default: $SHMPROF_SOCKET, the user's, then the system's."
+    return click.option("--socket", metavar="PATH", help=text)(command)
+
+
+def json_option(command: Command) -> Command:
+    return click.option("--json", "as_json", is_flag=True, help="Print JSON.")(command)
+
+
+def output_option(command: Command) -> Command:
+    text = "The file to write, or - for standard output."
+    return click.option("-o", "--output", required=True, metavar="FILE", help=text)(command)
+
+
+def select_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add --socket and the SELECT options, and pass the latter on as one `selector`."""
+
+    @socket_option
+    @name_option("Only processes with this name.")
+    @label_option("Only processes with this label. May be repeated.")
+    @click.option(
+        "--pid", type=click.IntRange(1, 2**31 - 1), metavar="PID", help="Only this running process."
+    )
+    @click.option(
+        "--build", callback=_build, metavar="HEX", help="Only this build, or ELF build id."
+    )
+    @functools.wraps(command)
+    def select(
+        name: str | None, labels: Labels, pid: int | None, build: str | None, **rest: Any
+    ) -> None:
+        command(selector=Selector(name, labels, pid, build), **rest)
+
+    return select

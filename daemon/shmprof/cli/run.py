@@ -1,0 +1,83 @@
+"""`shmprof run`"""
+
+import sys
+
+import click
+
+from shmprof.cli.main import say
+from shmprof.cli.options import label_option, name_option
+from shmprof.profile.output import check_output
+from shmprof.protocol.errors import ShmprofError
+from shmprof.protocol.source import Labels
+from shmprof.tools.launch import CannotRunError, Launch, Supervisor
+from shmprof.transport.address import named_socket
+
+OWN_FAILURE = 125
+
+
+@click.command("run", context_settings={"allow_interspersed_args": False})
+@click.option("--socket", metavar="PATH", help="The daemon to attach to. Default: $SHMPROF_SOCKET.")
+@name_option("The name to keep the counts under. Default: the program's.")
+@label_option("A label for the counts. May be repeated.")
+@click.option("--fd", "by_descriptor", is_flag=True, help="Pass on a connection, not a path.")
+@click.option("-o", "--output", metavar="FILE", help="Save this command's counts alone, here.")
+@click.argument("words", nargs=-1, required=True, metavar="-- CMD...")
+def command(
+    socket: str | None,
+    name: str | None,
+    labels: Labels,
+    by_descriptor: bool,
+    output: str | None,
+    words: tuple[str, ...],
+) -> None:
+    """Run a command so that it and its children attach.
+
+    With -o, or when no daemon is named, it starts a private one and saves the counts, by default to
+    ./shmprof.snapshot. It ends as the command does; its own failures are 125 to 127.
+
+    \b
+    Examples:
+      shmprof run -- make check
+      shmprof run --socket /run/shmprof/shmprof.sock --name web -- ./server
+    """
+    if socket and output:
+        raise click.UsageError("-o starts a private daemon, so it cannot go with --socket.")
+    launch = Launch(words, name, labels, by_descriptor)
+    try:
+        if not output and (named := named_socket(socket)):
+            if obstacle := launch.obstacle():
+                say("warning", obstacle)
+            launch.become(named)
+        sys.exit(_run_privately(launch, output))
+    except (ShmprofError, OSError) as error:
+        say("error", error)
+        sys.exit(error.status if isinstance(error, CannotRunError) else OWN_FAILURE)
+
+
+def _run_privately(launch: Launch, output: str | None) -> int:
+    supervisor = Supervisor()  # before numpy, which starts threads
+
+    from shmprof.cli.reading import DEFAULT_SNAPSHOT
+    from shmprof.profile.snapshot_file import save
+    from shmprof.tools.private_run import run_privately
+
+    output = output or DEFAULT_SNAPSHOT
+    check_output(output)
+    outcome = run_privately(launch, supervisor)
+    # Even an empty one, so that no reader takes the last run's counts for this one's.
+    save(outcome.snapshot, output)
+
+    problems: list[object] = [*outcome.failures, *outcome.snapshot.losses]
+    if not outcome.snapshot.series:
+        guess = "no program that was built with `shmprof cc` or `shmprof cargo` ran"
+        problems[:1] = [
+            f"nothing attached: {problems[0] if problems else launch.obstacle() or guess}"
+        ]
+    if outcome.still_running:
+        problems.append(
+            f"{outcome.still_running} of the command's processes are still running, and what they "
+            "count from now on is lost. Attach them to a `shmprof daemon` instead."
+        )
+    for problem in problems:
+        say("warning", problem)
+    return supervisor.end_as(outcome.status)

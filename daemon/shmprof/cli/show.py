@@ -1,0 +1,46 @@
+"""`shmprof show`"""
+
+import json
+
+import click
+
+from shmprof.cli.options import json_option, select_options
+from shmprof.cli.reading import read_snapshot, require_counts
+from shmprof.protocol.source import Selector
+from shmprof.report.counts import count_lines, summarise
+
+_DEFAULT_TOP = 20
+
+
+@click.command("show")
+@select_options
+@click.option("--function", "globs", multiple=True, metavar="GLOB", help="Only these functions.")
+@click.option(
+    "--top",
+    type=click.IntRange(0),
+    metavar="N",
+    help=f"How many functions of each series; 0 for all. Default: {_DEFAULT_TOP}, or all in JSON.",
+)
+@json_option
+@click.argument("files", nargs=-1, metavar="[FILE]...")
+def command(
+    socket: str | None,
+    selector: Selector,
+    globs: tuple[str, ...],
+    top: int | None,
+    as_json: bool,
+    files: tuple[str, ...],
+) -> None:
+    """Show each series with its busiest functions.
+
+    \b
+    Example:
+      shmprof show --name redis-server --function 'set*'
+    """
+    snapshot = read_snapshot(socket, selector, files)
+    if not snapshot.losses and not as_json:
+        require_counts(snapshot, selector)
+    summary = summarise(snapshot, globs, _DEFAULT_TOP if top is None and not as_json else top)
+    click.echo(
+        json.dumps(summary, indent=2) if as_json else "\n".join(count_lines(snapshot, summary))
+    )

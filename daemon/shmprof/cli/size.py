@@ -1,0 +1,25 @@
+"""`shmprof size`"""
+
+import json
+
+import click
+
+from shmprof.cli.options import json_option
+from shmprof.profile.binary import require_binary
+from shmprof.toolchain.readiness import find_obstacle
+from shmprof.toolchain.size import region_size
+
+
+@click.command("size")
+@click.argument("paths", nargs=-1, required=True, metavar="BINARY...")
+@json_option
+def command(paths: tuple[str, ...], as_json: bool) -> None:
+    """Print the bytes that a supplied region needs.
+
+    Name the executable and every instrumented library that it loads.
+    """
+    binaries = [require_binary(path) for path in paths]
+    for obstacle in filter(None, map(find_obstacle, binaries)):
+        raise obstacle
+    size = region_size(binaries)
+    click.echo(json.dumps({"bytes": size}) if as_json else size)

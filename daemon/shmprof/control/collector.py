@@ -1,0 +1,131 @@
+"""A blocking client of the daemon."""
+
+import contextlib
+import socket as sockets
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Self
+
+from shmprof.protocol import messages
+from shmprof.protocol.errors import MalformedError, ShmprofError
+from shmprof.protocol.fields import Fields
+from shmprof.protocol.messages import Role
+from shmprof.protocol.processes import Listing
+from shmprof.protocol.source import Selector
+from shmprof.transport import address, channel
+from shmprof.transport.descriptor import Descriptor
+from shmprof.transport.memory import read_payload
+
+if TYPE_CHECKING:
+    from shmprof.profile.snapshot import Snapshot
+
+DEFAULT_TIMEOUT = 120.0
+
+
+class Collector:
+    """
+    One connection, for one thread at a time. Each method covers the profiles that the caller may
+    read and that match all of its arguments, and raises ShmprofError if it fails.
+    """
+
+    def __init__(self, connection: sockets.socket, path: str) -> None:
+        self._connection = connection
+        self.path = path
+
+    @classmethod
+    def connect(cls, socket: str | None = None, timeout: float = DEFAULT_TIMEOUT) -> Self:
+        """Connect to `socket`, or to the default one. `timeout` applies to each request."""
+        return cls(*address.connect(socket and str(socket), timeout))
+
+    def snapshot(
+        self,
+        name: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        pid: int | None = None,
+        build: str | None = None,
+    ) -> "Snapshot":
+        """The counts of running and ended processes, or with `pid`, of one running process."""
+        from shmprof.profile.snapshot_file import decode_snapshot  # `ps` starts without numpy
+
+        return decode_snapshot(self._ask("snapshot", _select(name, labels, pid, build))[1])
+
+    def processes(
+        self,
+        name: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        pid: int | None = None,
+    ) -> Listing:
+        """The running processes, and the known losses."""
+        payload = self._ask("ps", _select(name, labels, pid, None))[1]
+        return Listing.from_fields(Fields.unpack(payload))
+
+    def forget(
+        self,
+        name: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        pid: int | None = None,
+        build: str | None = None,
+    ) -> int:
+        """Delete counts and losses, and return the number of series. Processes count on from 0."""
+        return self._ask("forget", _select(name, labels, pid, build))[0].get("series", int)
+
+    def _ask(self, op: str, selector: Selector) -> tuple[Fields, bytes]:
+        request = messages.request(Role.CONTROL, op, select=selector.to_fields())
+        try:
+            packet = self._exchange(request)
+        except OSError as error:
+            self.close()  # a late answer must not be taken for the next one
+            raise ShmprofError(
+                f"the daemon at {self.path} did not answer: {error.strerror or error}",
+                "Check that it is running and not stopped, and see its log.",
+            ) from error
+        try:
+            reply = messages.parse_reply(packet.data)
+            if reply.get("op", str) != "payload":
+                return reply, b""
+            if not packet.descriptors:
+                raise MalformedError("its answer came without a payload")
+            return reply, read_payload(packet.descriptors[0])
+        except MalformedError as error:
+            raise ShmprofError(
+                f"{self.path} does not answer as a shmprof daemon does: {error.cause}",
+                "Check the socket's path.",
+            ) from error
+        finally:
+            for descriptor in packet.descriptors:
+                descriptor.close()
+
+    def _exchange(self, request: bytes) -> channel.Packet:
+        """A daemon that turns a connection away says why, and may close before we have spoken."""
+        with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+            channel.send(self._connection, request)
+        try:
+            packet = channel.receive(self._connection)
+        except ConnectionResetError:
+            packet = channel.receive(self._connection)
+        if not packet.data:
+            raise ConnectionError("it closed the connection")
+        return packet
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def open_attach_connection(socket: str | None = None) -> Descriptor:
+    """A connection to hand to another process, which can attach through it and do nothing else."""
+    connection, _ = address.connect(socket, DEFAULT_TIMEOUT)
+    with connection:
+        channel.send(connection, messages.request(Role.ATTACH, "hello"))
+        connection.setblocking(True)
+        return Descriptor(connection.detach())
+
+
+def _select(
+    name: str | None, labels: Mapping[str, str] | None, pid: int | None, build: str | None
+) -> Selector:
+    return Selector(name, tuple(sorted((labels or {}).items())), pid, build)

@@ -1,0 +1,1 @@
+"""The daemon. It knows layouts and merge rules, and nothing of any compiler."""

@@ -1,0 +1,106 @@
+"""
+The manifests that the daemon knows: one file for each build, named by its hash.
+
+A client names a manifest by a key of its own choosing. Keys are kept by owner, so a false one can
+only spoil its owner's profile.
+"""
+
+import contextlib
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable, Container
+from typing import NamedTuple
+
+from shmprof.daemon.database import damaged, no_room
+from shmprof.daemon.records import Records
+from shmprof.profile.output import replace_file
+from shmprof.protocol.errors import MalformedError
+from shmprof.protocol.manifest import Layout, Manifest
+
+# What a small file costs at the least.
+_BLOCK = 4096
+
+
+class _Known(NamedTuple):
+    build: str
+    size: int
+
+
+class Builds:
+    """Safe to use from any thread. `find` and `bytes_of` never wait."""
+
+    def __init__(self, directory: str, records: Records) -> None:
+        self._directory = directory
+        self._records = records
+        self._lock = threading.Lock()
+        self._layouts: dict[str, Layout] = {}
+        self._claims = {(row[0], row[1]): _Known(*row[2:]) for row in records.claims()}
+        self._bytes: Counter[int] = Counter()
+        for (owner, _), known in self._claims.items():
+            self._bytes[owner] += known.size
+
+    def find(self, owner: int, key: bytes) -> str | None:
+        known = self._claims.get((owner, key))
+        return known.build if known else None
+
+    def bytes_of(self, owner: int) -> int:
+        return self._bytes[owner]
+
+    def learn(self, owner: int, key: bytes, data: bytes) -> None:
+        """Store a manifest for good. The first one under a key stays."""
+        manifest = Manifest.parse(data)
+        known = _Known(manifest.layout.build, max(len(data), _BLOCK))
+        path = self._path(known.build)
+        with self._lock:
+            if (owner, key) in self._claims:
+                return
+            try:
+                if not os.path.exists(path):
+                    replace_file(path, data, 0o600)
+            except OSError as error:
+                raise no_room(self._directory, error.strerror) from error
+            self._records.add_claim(owner, key, *known)
+            self._layouts[known.build] = manifest.layout
+            self._claims[owner, key] = known
+            self._bytes[owner] += known.size
+
+    def layout(self, build: str) -> Layout:
+        if (layout := self._layouts.get(build)) is None:
+            layout = self._layouts[build] = self.manifest(build).layout
+        return layout
+
+    def manifest(self, build: str) -> Manifest:
+        path = self._path(build)
+        try:
+            with open(path, "rb") as file:
+                manifest = Manifest.parse(file.read())
+        except (OSError, MalformedError) as error:
+            raise damaged(path, error) from error
+        if manifest.layout.build != build:
+            raise damaged(path, "its content does not match its name")
+        return manifest
+
+    def drop_claims(self, in_use: Callable[[int, bytes, str], bool]) -> list[tuple[int, bytes]]:
+        """Stop answering for unused keys. Call it where attaches are decided, then `purge`."""
+        unused = [
+            claim for claim, known in list(self._claims.items()) if not in_use(*claim, known.build)
+        ]
+        for claim in unused:
+            self._bytes[claim[0]] -= self._claims.pop(claim).size
+        return unused
+
+    def purge(self, dropped: list[tuple[int, bytes]], stored: Container[str]) -> None:
+        """Delete every file that no key and no stored series refers to."""
+        with self._lock:
+            self._records.remove_claims(claim for claim in dropped if claim not in self._claims)
+            self._records.flush()  # no claim may outlast its file
+            claimed = {known.build for known in list(self._claims.values())}
+            for name in os.listdir(self._directory):
+                if name not in claimed and name not in stored:
+                    self._layouts.pop(name, None)
+                    with contextlib.suppress(FileNotFoundError):
+                        os.unlink(self._path(name))
+
+    def _path(self, build: str) -> str:
+        return os.path.join(self._directory, build)

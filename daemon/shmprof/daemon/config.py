@@ -1,0 +1,176 @@
+"""The daemon's settings, and the TOML file that holds them."""
+
+import codecs
+import dataclasses
+import difflib
+import grp
+import pwd
+import re
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from shmprof.protocol.errors import ShmprofError
+from shmprof.protocol.messages import MAX_MESSAGE
+
+T = TypeVar("T")
+
+BACKINGS = ("memfd", "shm", "file")
+MAX_FILE_SIZE = 1 << 20
+
+_SIZES = {"": 1, "b": 1}
+for _power, _letter in enumerate("kmgt", 1):
+    _SIZES |= {_letter: 1024**_power, f"{_letter}ib": 1024**_power, f"{_letter}b": 1000**_power}
+_SPANS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+
+
+def _quantity(value: object, units: dict[str, int], example: str) -> float:
+    found = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([a-z]*)\s*", str(value).lower())
+    if not found or found[2] not in units or not 0 < float(found[1]) * units[found[2]] < 2**63:
+        raise ValueError(f"must be above zero, such as {example}")
+    return float(found[1]) * units[found[2]]
+
+
+def _size(value: object) -> int:
+    return max(1, int(_quantity(value, _SIZES, '"512 MiB" or 4096')))
+
+
+def _span(value: object) -> float:
+    return _quantity(value, _SPANS, '"90 d", "5 min" or 30 (seconds)')
+
+
+def _count(value: object) -> int:
+    if type(value) is not int or value <= 0:
+        raise ValueError("must be a whole number above zero")
+    return value
+
+
+def _message_size(value: object) -> int:
+    if not 4096 <= (size := _size(value)) <= MAX_MESSAGE:
+        raise ValueError(f"must be from 4096 to {MAX_MESSAGE} bytes")
+    return size
+
+
+def _path(value: object) -> str:
+    if not isinstance(value, str) or not value or "\0" in value:
+        raise ValueError("must be a path in quotes")
+    return value
+
+
+def _backing(value: object) -> str:
+    if value not in BACKINGS:
+        raise ValueError(f"must be one of {', '.join(BACKINGS)}")
+    return str(value)
+
+
+def _account(value: object, look_up: Callable[[str], int], what: str) -> int:
+    if type(value) is int and value >= 0:
+        return value
+    try:
+        return look_up(str(value))
+    except (KeyError, ValueError):
+        raise ValueError(f"names {value!r}, which is no {what} on this machine") from None
+
+
+def _group(value: object) -> int:
+    return _account(value, lambda name: grp.getgrnam(name).gr_gid, "group")
+
+
+def _user(value: object) -> int:
+    return _account(value, lambda name: pwd.getpwnam(name).pw_uid, "user")
+
+
+def _several(parse: Callable[[object], int]) -> Callable[[object], frozenset[int]]:
+    return lambda value: frozenset(map(parse, value if isinstance(value, list) else [value]))
+
+
+def _setting(default: T, parse: Callable[[object], object]) -> T:
+    return field(default=default, metadata={"parse": parse})
+
+
+def _table(kind: type[T]) -> T:
+    return field(default_factory=kind, metadata={"table": kind})
+
+
+@dataclass(frozen=True)
+class Access:
+    """With neither `users` nor `groups`, anyone who can reach the socket may connect."""
+
+    users: frozenset[int] | None = _setting(None, _several(_user))
+    groups: frozenset[int] | None = _setting(None, _several(_group))
+    admin_group: int | None = _setting(None, _group)
+
+
+@dataclass(frozen=True)
+class Limits:
+    message_size: int = _setting(MAX_MESSAGE, _message_size)
+    manifest_size: int = _setting(512 << 20, _size)
+    region_size: int = _setting(4 << 30, _size)
+    labels: int = _setting(32, _count)
+    connections_per_user: int = _setting(50_000, _count)
+    regions_per_user: int = _setting(50_000, _count)
+    series_per_user: int = _setting(100_000, _count)
+    memory_per_user: int = _setting(32 << 30, _size)
+    disk_per_user: int = _setting(16 << 30, _size)
+
+
+@dataclass(frozen=True)
+class Retention:
+    age: float = _setting(90 * 86400.0, _span)
+    size: int = _setting(32 << 30, _size)
+
+
+@dataclass(frozen=True)
+class Config:
+    socket: str | None = _setting(None, _path)
+    attach_socket: str | None = _setting(None, _path)
+    state_dir: str | None = _setting(None, _path)
+    backing: str = _setting("memfd", _backing)
+    checkpoint_every: float = _setting(300.0, _span)
+    access: Access = _table(Access)  # noqa: RUF009
+    limits: Limits = _table(Limits)  # noqa: RUF009
+    retention: Retention = _table(Retention)  # noqa: RUF009
+
+
+def load_config(path: str) -> Config:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_FILE_SIZE + 1)
+        if len(data) > MAX_FILE_SIZE:
+            raise ValueError(f"it has more than {MAX_FILE_SIZE} bytes")
+        return _build(Config, tomllib.loads(_decode(data)), "")
+    except OSError as error:
+        raise ShmprofError(f"cannot read {path}: {error.strerror}", "Check the path.") from error
+    except (ValueError, RecursionError) as error:
+        raise ShmprofError(
+            f"{path}: {error}", "Correct it; docs/daemon.md lists the settings."
+        ) from error
+
+
+def _decode(data: bytes) -> str:
+    """Editors add byte order marks and other line ends, which TOML does not allow."""
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16") if utf16 else data.decode("utf-8-sig", "surrogateescape")
+    return re.sub(r"\r+\n?", "\n", text)
+
+
+def _build(kind: type[T], values: dict[str, Any], prefix: str) -> T:
+    known = {item.name: item.metadata for item in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    settings = {}
+    for key, value in values.items():
+        name = key.replace("-", "_")
+        if name not in known:
+            similar = difflib.get_close_matches(name.lower(), known, 1)
+            hint = f" (did you mean {prefix}{similar[0]}?)" if similar else ""
+            raise ValueError(f"there is no setting {prefix}{key}{hint}")
+        if "table" in known[name]:
+            if not isinstance(value, dict):
+                raise ValueError(f"{key} must be a table, written [{key}]")
+            settings[name] = _build(known[name]["table"], value, f"{name}.")
+            continue
+        try:
+            settings[name] = known[name]["parse"](value)
+        except ValueError as error:
+            raise ValueError(f"{prefix}{key} {error}") from None
+    return kind(**settings)

@@ -1,0 +1,128 @@
+"""One client's socket, as an awaitable stream of messages."""
+
+import asyncio
+import contextlib
+import errno
+import fcntl
+import socket
+import termios
+import threading
+from typing import NamedTuple
+
+from shmprof.protocol.errors import MalformedError, RefusedError
+from shmprof.protocol.fields import Fields
+from shmprof.transport import channel
+from shmprof.transport.descriptor import Descriptor
+from shmprof.transport.memory import is_sealed_memfd
+
+# More than a client can have queued, so one turn of the loop reads all that is waiting.
+_BURST = 256
+
+
+class Message(NamedTuple):
+    """Whoever receives it owns the descriptor: a sealed memfd, a socket, or None."""
+
+    op: str
+    fields: Fields
+    pid: int
+    descriptor: Descriptor | None
+
+
+class Connection:
+    """uvloop's transports drop descriptors and refuse SOCK_SEQPACKET, hence add_reader."""
+
+    def __init__(self, client: socket.socket, max_message: int) -> None:
+        self._socket = client
+        self._max_message = max_message
+        self._burst = 0
+
+    async def receive(self) -> Message | None:
+        """None when the client has closed. After an error the connection can still be used."""
+        packet = await self._next_packet()
+        descriptors = packet.descriptors
+        try:
+            if not packet.data:
+                return None
+            if packet.too_long:
+                raise RefusedError(
+                    errno.EMSGSIZE,
+                    f"a message has more than {self._max_message} bytes",
+                    "Instrument fewer libraries, or raise limits.message_size.",
+                )
+            fields = Fields.unpack(packet.data)
+            op = fields.get("op", str)
+            if len(descriptors) > 1 or not all(map(_is_harmless, descriptors)):
+                raise MalformedError("a message may carry one sealed memfd or one socket")
+            return Message(op, fields, packet.pid, descriptors.pop() if descriptors else None)
+        finally:
+            if descriptors:
+                # Closing a stranger's file or socket can take as long as the stranger likes.
+                threading.Thread(target=_close_all, args=[descriptors], daemon=True).start()
+
+    async def _next_packet(self) -> channel.Packet:
+        self._burst += 1
+        if self._burst > _BURST:
+            self._burst = 0
+            await asyncio.sleep(0)
+        while True:
+            try:
+                return channel.receive(self._socket, self._max_message, socket.MSG_DONTWAIT)
+            except BlockingIOError:
+                self._burst = 0
+                await self._readable()
+            except ConnectionResetError:
+                continue  # it left a reply unread; what it sent is still queued
+
+    async def _readable(self) -> None:
+        loop = asyncio.get_running_loop()
+        ready = asyncio.Event()
+        loop.add_reader(self._socket.fileno(), ready.set)
+        try:
+            await ready.wait()
+        finally:
+            loop.remove_reader(self._socket.fileno())
+
+    def send(self, data: bytes, descriptor: Descriptor | None = None) -> bool:
+        """Never waits: a client that does not read its replies goes without."""
+        try:
+            channel.send(self._socket, data, descriptor, socket.MSG_DONTWAIT)
+        except OSError:
+            return False
+        return True
+
+    def has_unread_reply(self) -> bool:
+        return any(fcntl.ioctl(self._socket.fileno(), termios.TIOCOUTQ, bytes(4)))
+
+    def stop_receiving(self) -> None:
+        """Later sends fail at once, and `receive` ends after what is queued."""
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RD)
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+def as_socket(descriptor: Descriptor) -> socket.socket | None:
+    """A view of the descriptor, if it is a connected SOCK_SEQPACKET Unix socket. Detach it."""
+    try:
+        candidate = socket.socket(fileno=descriptor.fileno())
+    except OSError:
+        return None
+    if (candidate.family, candidate.type) == (socket.AF_UNIX, socket.SOCK_SEQPACKET):
+        with contextlib.suppress(OSError):
+            candidate.getpeername()
+            return candidate
+    candidate.detach()
+    return None
+
+
+def _is_harmless(descriptor: Descriptor) -> bool:
+    if is_sealed_memfd(descriptor):
+        return True
+    view = as_socket(descriptor)
+    return view is not None and view.detach() >= 0
+
+
+def _close_all(descriptors: list[Descriptor]) -> None:
+    for descriptor in descriptors:
+        descriptor.close()

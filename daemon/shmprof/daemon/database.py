@@ -1,0 +1,98 @@
+"""Opening, versioning and migrating an SQLite file, and explaining its failures."""
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+
+from shmprof.protocol.errors import ShmprofError, VersionError
+
+_APPLICATION_ID = int.from_bytes(b"shmp", "big")
+_NO_ROOM = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN}
+
+RESTORE = (
+    "Nothing in it has been changed. Restore the state directory from a backup, "
+    "or move it aside to start empty."
+)
+
+
+class StateError(ShmprofError):
+    """The state directory cannot be read or written."""
+
+
+def no_room(path: str, reason: object) -> StateError:
+    return StateError(
+        f"cannot write to {path}: {reason}",
+        "Free space on its disk, or check its permissions. What was stored is intact.",
+    )
+
+
+def damaged(path: str, reason: object) -> StateError:
+    return StateError(f"{path} is damaged: {reason}", RESTORE)
+
+
+class Database:
+    """
+    Step N of `migrations` takes the file from version N to N + 1, so a new file runs them all.
+    Steps that have been released never change.
+    """
+
+    def __init__(self, path: str, migrations: Sequence[str], synchronous: str) -> None:
+        self.path = path
+        try:
+            os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
+        except OSError as error:
+            raise no_room(path, error.strerror) from error
+        with self.explained():
+            version = self._inspect(len(migrations))
+            self.connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+            if version == 0:
+                self.connection.execute("PRAGMA auto_vacuum = FULL")
+            self.connection.execute("PRAGMA journal_mode = WAL")
+            self.connection.execute(f"PRAGMA synchronous = {synchronous}")
+            self.connection.execute("PRAGMA journal_size_limit = 0")
+            for number, step in enumerate(migrations[version:], version + 1):
+                self.connection.executescript(
+                    f"BEGIN; {step}; PRAGMA application_id = {_APPLICATION_ID};"
+                    f"PRAGMA user_version = {number}; COMMIT"
+                )
+
+    def _inspect(self, newest: int) -> int:
+        """Read-only, so that a file that we refuse stays exactly as it was."""
+        uri = "file:" + "".join(f"%{byte:02x}" for byte in os.fsencode(self.path)) + "?mode=ro"
+        with contextlib.closing(sqlite3.connect(uri, uri=True)) as reader:
+            (application,) = reader.execute("PRAGMA application_id").fetchone()
+            (version,) = reader.execute("PRAGMA user_version").fetchone()
+            has_tables = reader.execute("SELECT 1 FROM sqlite_master").fetchone()
+            if application != _APPLICATION_ID and (application or version or has_tables):
+                raise StateError(f"{self.path} belongs to another program", "Move it aside.")
+            if version > newest:
+                raise VersionError(self.path, version, newest)
+            (verdict,) = reader.execute("PRAGMA quick_check(1)").fetchone()
+            if verdict != "ok":
+                raise damaged(self.path, " ".join(verdict.split()))
+            return int(version)
+
+    @contextlib.contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code in _NO_ROOM or code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_BUSY):
+                raise no_room(self.path, error) from error
+            raise damaged(self.path, error) from error
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with self.explained():
+            self.connection.execute("BEGIN IMMEDIATE")
+            try:
+                yield self.connection
+                self.connection.execute("COMMIT")
+            finally:
+                if self.connection.in_transaction:
+                    self.connection.execute("ROLLBACK")
+
+    def close(self) -> None:
+        self.connection.close()

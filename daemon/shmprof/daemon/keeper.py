@@ -1,0 +1,193 @@
+"""Runs the ledger's jobs away from the event loop: for requests, and by the clock."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from shmprof.daemon.access import Peer
+from shmprof.daemon.config import Config
+from shmprof.daemon.ledger import Ledger, View
+from shmprof.daemon.quotas import Quotas
+from shmprof.daemon.readings import Readings
+from shmprof.daemon.region import Region
+from shmprof.daemon.registry import Registry
+from shmprof.daemon.state import State
+from shmprof.protocol.errors import ShmprofError
+from shmprof.protocol.source import Selector
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+_SWEEP_SECONDS = 1.0
+_IDLE_SHARE = 1 / 400  # of a core, for looking for ended regions
+_EARLY_SWEEP_REGIONS = 64
+_RETENTION_SECONDS = 3600.0
+
+
+class Keeper:
+    def __init__(
+        self, state: State, registry: Registry, quotas: Quotas, config: Config, boot: str
+    ) -> None:
+        self._state = state
+        self._registry = registry
+        self._quotas = quotas
+        self._config = config
+        self._readings = Readings(state.store, state.builds, config.limits, boot)
+        self.ledger = Ledger(state, self._readings)
+        self._thread = ThreadPoolExecutor(1, "ledger")
+        self._turn = asyncio.Lock()
+        self._user_turns: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._wake = asyncio.Event()
+        self._stopping = False
+        self._sweep_at = _EARLY_SWEEP_REGIONS
+        self._pause = _SWEEP_SECONDS
+        self._last_failure = ""
+        registry.on_change = self._sweep_if_crowded
+
+    async def run(self, job: Callable[..., T], *arguments: object) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, job, *arguments)
+
+    async def _census(self, regions: list[Region]) -> set[Region]:
+        """
+        A child announces its region before its parent's header shows the birth. So once the loop
+        has then read all that is waiting, every birth that the census saw has arrived or is lost.
+        """
+        ended = await self.run(self._readings.census, regions)
+        for _ in range(3):
+            await asyncio.sleep(0)
+        return ended
+
+    @contextlib.asynccontextmanager
+    async def view(self, peer: Peer, selector: Selector) -> AsyncIterator[View]:
+        """No fold happens while this is open. Each user has one place in the queue."""
+        async with self._user_turns[peer.uid], self._turn:
+            regions = self._registry.regions
+            ended = await self._census(
+                [r for r in regions.values() if peer.scope in (None, r.owner)]
+            )
+            losses = self._registry.unsaved_losses()
+            yield View(peer.scope, selector, list(regions.values()), ended, losses)
+
+    async def forget(self, peer: Peer, selector: Selector) -> int:
+        async with self.view(peer, selector) as view:
+            count = await self.run(self.ledger.forget, view)
+            for loss in self._registry.take_losses():
+                if selector.build or not view.shows(loss.source):
+                    self._registry.report(loss)
+            await self._sweep()
+            await self._collect_manifests()
+            return count
+
+    async def take_over(self, unfolded: list[Region], folded: list[Region]) -> None:
+        """Hold what recovery found, and finish the folds that were cut short."""
+        for region in unfolded:
+            self._registry.hold(region)
+        await self._attempt(self.run(self.ledger.release, folded))
+        await self._attempt(self._census(unfolded))
+        self._quotas.stored = await self.run(self._state.store.usage)
+
+    async def keep(self) -> bool:
+        """Work by the clock until `stop`, then save everything. Returns whether that worked."""
+        next_checkpoint = time.monotonic() + self._config.checkpoint_every
+        next_retention = 0.0
+        while not self._stopping:
+            async with self._turn:
+                await self._attempt(self._sweep())
+                now = time.monotonic()
+                if now >= next_checkpoint:
+                    await self._attempt(self._checkpoint())
+                    next_checkpoint = time.monotonic() + self._config.checkpoint_every
+                size = sum(usage.size for usage in self._quotas.stored.values())
+                retention = self._config.retention
+                if now >= next_retention or size > retention.size:
+                    await self._attempt(self._retain(tidy=now >= next_retention))
+                    next_retention = now + min(_RETENTION_SECONDS, retention.age / 4)
+            pause = min(self._pause, next_checkpoint - time.monotonic())
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._wake.wait(), max(pause, 0.01))
+            self._wake.clear()
+        async with self._turn:
+            self._last_failure = ""
+            return all(
+                [await self._attempt(self._sweep()), await self._attempt(self._checkpoint())]
+            )
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._wake.set()
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def _sweep_if_crowded(self) -> None:
+        if len(self._registry.regions) >= self._sweep_at:
+            self._wake.set()
+
+    async def _attempt(self, job: Awaitable[object]) -> bool:
+        """A failure leaves the regions held, and is logged once however often it repeats."""
+        try:
+            await job
+        except (ShmprofError, OSError) as error:
+            if str(error) != self._last_failure:
+                log.error("%s", error)
+            self._last_failure = str(error)
+            return False
+        return True
+
+    def _find_ended(self, regions: list[Region]) -> list[Region]:
+        started = time.thread_time()
+        ended = [region for region in regions if not region.has_writer()]
+        self._pause = max(_SWEEP_SECONDS, (time.thread_time() - started) / _IDLE_SHARE)
+        return ended
+
+    async def _sweep(self) -> None:
+        """Fold the regions that nobody can write to any more."""
+        regions = list(self._registry.regions.values())
+        ended = await self.run(self._find_ended, regions) if regions else []
+        running = len(regions) - len(ended)
+        self._sweep_at = len(regions) + _EARLY_SWEEP_REGIONS + running // 8
+        if not ended and not self._registry.unsaved_losses():
+            await self.run(self._state.records.flush)
+            return
+        # A parent may hold a manifest that its children only refer to.
+        families = {id(region.keys) for region in ended}
+        parents = [region for region in regions if region.children and id(region.keys) in families]
+        await self._census(parents + ended)
+        losses = self._registry.take_losses()
+        try:
+            await self.run(self.ledger.fold, ended, losses)
+        except BaseException:
+            for loss in losses:
+                self._registry.report(loss)
+            raise
+        self._registry.remove(ended)
+        self._sweep_at -= len(ended)
+        await self.run(self.ledger.release, ended)
+        self._quotas.stored = await self.run(self._state.store.usage)
+
+    async def _checkpoint(self) -> None:
+        regions = list(self._registry.regions.values())
+        await self._census([region for region in regions if region.children])
+        await self.run(self.ledger.checkpoint, regions)
+        self._quotas.stored = await self.run(self._state.store.usage)
+
+    async def _retain(self, tidy: bool) -> None:
+        running = {region.writer.source for region in self._registry.regions.values()}
+        if await self.run(self.ledger.retain, self._config.retention, running.__contains__) or tidy:
+            await self._collect_manifests()
+
+    async def _collect_manifests(self) -> None:
+        owned, stored = await self.run(self.ledger.stored_builds)
+        holders = [(region.owner, region.keys) for region in self._registry.regions.values()]
+        holders += self._registry.pending_keys.values()
+        needed = {(owner, key) for owner, keys in holders for key in keys}
+        dropped = self._state.builds.drop_claims(
+            lambda owner, key, build: (owner, key) in needed or (owner, build) in owned
+        )
+        await self.run(self._state.builds.purge, dropped, stored)
+        self._quotas.stored = await self.run(self._state.store.usage)

@@ -1,0 +1,222 @@
+"""
+The work on counts: snapshots, folds, checkpoints, forgetting and retention.
+
+One thread does all of it, one job at a time. That is why a snapshot sees a region or its fold, and
+never both.
+"""
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Sequence, Set
+
+from shmprof.daemon.backings import Name
+from shmprof.daemon.config import Retention
+from shmprof.daemon.database import StateError
+from shmprof.daemon.readings import Readings
+from shmprof.daemon.region import Region
+from shmprof.daemon.state import State
+from shmprof.daemon.store import Mark
+from shmprof.profile.series import SeriesKey, Totals
+from shmprof.profile.snapshot import Snapshot
+from shmprof.protocol.losses import Loss, LossKind, combine_losses
+from shmprof.protocol.processes import Listing
+from shmprof.protocol.source import Selector, Source
+
+log = logging.getLogger(__name__)
+
+# A fold adds this many bytes of counters up in memory before it writes them.
+_FOLD_BUFFER = 64 << 20
+
+
+class View:
+    """The regions that a request may see, and which of them have ended."""
+
+    def __init__(
+        self,
+        owner: int | None,
+        selector: Selector,
+        regions: Sequence[Region],
+        ended: Set[Region],
+        unsaved_losses: Sequence[Loss],
+    ) -> None:
+        self.owner = owner
+        self.selector = selector
+        self.ended = ended
+        self.regions = [
+            region
+            for region in regions
+            if self.shows(region.writer.source)
+            and (
+                selector.pid is None or (selector.pid == region.writer.pid and region not in ended)
+            )
+        ]
+        self.includes_stored = selector.pid is None
+        self.unsaved_losses = list(unsaved_losses)
+
+    def shows(self, source: Source) -> bool:
+        return self.owner in (None, source.owner) and self.selector.matches_source(source)
+
+
+class Ledger:
+    def __init__(self, state: State, readings: Readings) -> None:
+        self._state = state
+        self._store = state.store
+        self._readings = readings
+        self._released: list[int] = []
+
+    def snapshot(self, view: View) -> Snapshot:
+        now = time.time()
+        totals = Totals()
+        for key in self._stored_keys(view):
+            if series := self._store.counts(key):
+                totals.absorb(series)
+        losses = self._stored_losses(view)
+        for region in view.regions:
+            reading = self._readings.current(region, region in view.ended)
+            losses += reading.losses
+            for series in reading.series.values():
+                if view.selector.matches_build(series.layout):
+                    totals.absorb(series)
+        for key, series in totals.items():
+            # One process's counts are no state of the whole series, so they get an epoch apart.
+            series.epoch = self._store.epoch(key) ^ (view.selector.pid or 0)
+        with contextlib.suppress(StateError):  # a full disk must not stop anyone from reading
+            self._store.save_epochs(now)
+        builds = {key.build for key in totals}
+        manifests = {build: self._state.builds.manifest(build) for build in builds}
+        return Snapshot.of(totals.values(), manifests, losses, now)
+
+    def listing(self, view: View) -> Listing:
+        processes, losses = [], self._stored_losses(view)
+        for region in view.regions:
+            process, own_losses = self._readings.glance(region, region in view.ended)
+            losses += own_losses
+            if region not in view.ended:
+                processes.append(process)
+        return Listing(processes, combine_losses(losses))
+
+    def _stored_keys(self, view: View) -> list[SeriesKey]:
+        if not view.includes_stored:
+            return []
+        layout = self._state.builds.layout
+        return [
+            key
+            for key, _, _ in self._store.series(view.owner)
+            if view.shows(key.source)
+            and (not view.selector.build or view.selector.matches_build(layout(key.build)))
+        ]
+
+    def _stored_losses(self, view: View) -> list[Loss]:
+        losses = self._store.losses(view.owner) + view.unsaved_losses
+        return [loss for loss in losses if view.includes_stored and view.shows(loss.source)]
+
+    def fold(self, regions: Sequence[Region], losses: list[Loss]) -> None:
+        """Add ended regions to the totals, all or none. The caller then calls `release`."""
+        now = time.time()
+        totals = Totals()
+
+        def write_totals() -> None:
+            for series in totals.values():
+                self._store.add_counts(series, now)
+            totals.clear()
+
+        with self._store.transaction():
+            self._store.clear_folded(self._released)
+            losses = list(losses)
+            buffered = 0
+            for region in regions:
+                reading = self._readings.current(region, ended=True)
+                losses += reading.losses
+                for series in reading.series.values():
+                    buffered += 0 if series.key in totals else series.layout.words * 8
+                    totals.absorb(series)
+                self._store.note_folded(region.id)
+                if buffered > _FOLD_BUFFER:
+                    write_totals()
+                    buffered = 0
+            write_totals()
+            self._store.add_losses(losses, now)
+        self._released.clear()
+        for loss in combine_losses(losses):
+            log.warning("user %d, %s", loss.source.owner, loss)
+
+    def release(self, regions: Sequence[Region]) -> None:
+        """Free folded regions. If this is cut short, the next start finishes it."""
+        for region in regions:
+            if region.file:
+                region.file.close()
+            self._state.backings.remove(Name(region.backing, region.owner, region.id))
+        if any(region.backing == "file" for region in regions):
+            self._state.backings.sync_removals()
+        self._state.records.remove_regions(region.id for region in regions)
+        self._state.records.flush()
+        self._released += [region.id for region in regions]
+
+    def checkpoint(self, regions: Sequence[Region]) -> None:
+        with self._store.transaction():
+            for region in regions:
+                reading = self._readings.everything(region, ended=False)
+                # A reading with one of these is the last checkpoint itself.
+                fallen_back = {LossKind.DAMAGED, LossKind.UNRECOVERED}
+                if reading.series and not any(loss.kind in fallen_back for loss in reading.losses):
+                    self._store.set_mark(
+                        region.id, Mark.CHECKPOINT, region.owner, reading.series, reading.losses
+                    )
+
+    def forget(self, view: View) -> int:
+        """End the epochs of the selected series, and return how many there were."""
+        keys = set(self._stored_keys(view))
+        with self._store.transaction():
+            for region in view.regions:
+                keys |= self._set_floor(region, view)
+            for key in keys:
+                self._store.remove_series(key)
+            if not view.selector.build:
+                for source in {loss.source for loss in self._stored_losses(view)}:
+                    self._store.remove_losses(source)
+        return len(keys)
+
+    def _set_floor(self, region: Region, view: View) -> set[SeriesKey]:
+        reading = self._readings.everything(region, region in view.ended)
+        floor, losses = self._store.mark(region.id, Mark.FLOOR)
+        chosen = {
+            key: series
+            for key, series in reading.series.items()
+            if view.selector.matches_build(series.layout)
+        }
+        floor.update(chosen)
+        losses = losses if view.selector.build else combine_losses(reading.losses)
+        self._store.set_mark(region.id, Mark.FLOOR, region.owner, floor, losses)
+        return set(chosen)
+
+    def retain(self, retention: Retention, is_running: Callable[[Source], bool]) -> bool:
+        """
+        Delete series that have been idle for too long, then the idlest until the rest fits. Those
+        whose source is running are kept. Returns whether any was deleted.
+        """
+        now = time.time()
+        stored = sorted(self._store.series(None), key=lambda one: one.active_at)
+        size = sum(one.size for one in stored)
+        deleted = 0
+        with self._store.transaction():
+            for key, active_at, series_size in stored:
+                expired = active_at < now - retention.age
+                if not expired and size <= retention.size:
+                    break
+                if is_running(key.source):
+                    continue
+                self._store.remove_series(key)
+                size -= series_size
+                deleted += 1
+                if not expired:
+                    self._store.add_losses([Loss(key.source, LossKind.EVICTED, now)], now)
+            self._store.expire_losses(now - retention.age)
+        if deleted:
+            log.info("retention deleted %d series", deleted)
+        return bool(deleted)
+
+    def stored_builds(self) -> tuple[set[tuple[int, str]], set[str]]:
+        """The builds that each owner has totals of, and all that anything stored refers to."""
+        owned = {(one.key.source.owner, one.key.build) for one in self._store.series(None)}
+        return owned, {build for _, build in owned} | self._store.marked_builds()

@@ -1,0 +1,119 @@
+"""The limits on what one user can take. Only the event loop uses this."""
+
+import errno
+import resource
+from collections import Counter
+
+from shmprof.daemon.builds import Builds
+from shmprof.daemon.config import Limits
+from shmprof.daemon.region import Region
+from shmprof.daemon.store import Usage
+from shmprof.protocol.errors import RefusedError
+from shmprof.protocol.source import Source
+
+# Descriptors for the databases, the listeners, payloads and what is passing through.
+_RESERVED_DESCRIPTORS = 64
+
+
+def raise_descriptor_limit() -> None:
+    """Whoever runs a daemon calls this: the quotas count on the hard limit."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def _over(code: int, what: str, setting: str, limit: int, advice: str) -> RefusedError:
+    return RefusedError(
+        code,
+        f"{what} (limits.{setting} is {limit})",
+        f"{advice}, or raise that limit in the daemon's config.",
+    )
+
+
+class Quotas:
+    def __init__(self, limits: Limits, builds: Builds) -> None:
+        self._limits = limits
+        self._builds = builds
+        self._descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1] - _RESERVED_DESCRIPTORS
+        self._connections: Counter[int] = Counter()
+        self._regions: Counter[int] = Counter()
+        self._memory: Counter[int] = Counter()
+        self._files: Counter[int] = Counter()
+        self.stored: dict[int, Usage] = {}
+
+    def add_connection(self, owner: int) -> None:
+        limit = self._limits.connections_per_user
+        if self._connections[owner] >= limit:
+            what = f"user {owner} has too many connections"
+            raise _over(errno.EMFILE, what, "connections_per_user", limit, "Close some")
+        # A connection gets in a little longer than a region, so that its owner can still look.
+        self._check_descriptors(owner, slack=_RESERVED_DESCRIPTORS // 4)
+        self._connections[owner] += 1
+
+    def remove_connection(self, owner: int) -> None:
+        self._connections[owner] -= 1
+
+    def _check_descriptors(self, owner: int, slack: int = 0) -> None:
+        """A user may take up to nine tenths of what the others have left."""
+        own = self._connections[owner] + self._regions[owner]
+        others = self._connections.total() + self._regions.total() - own
+        if own >= (self._descriptors - others) * 0.9 + slack:
+            raise RefusedError(
+                errno.EMFILE,
+                f"user {owner} has used their share of the daemon's descriptors",
+                "End some processes, or raise the daemon's RLIMIT_NOFILE.",
+            )
+
+    def check_source(self, source: Source) -> None:
+        limit = self._limits.labels
+        if len(source.labels) > limit:
+            what = f"the process has {len(source.labels)} labels"
+            raise _over(errno.E2BIG, what, "labels", limit, "Use fewer")
+        if not self.has_room_for_series(source.owner):
+            what = f"user {source.owner} has too many series"
+            limit = self._limits.series_per_user
+            raise _over(errno.EDQUOT, what, "series_per_user", limit, "Run `shmprof forget`")
+
+    def has_room_for_series(self, owner: int) -> bool:
+        return self.stored.get(owner, Usage()).series < self._limits.series_per_user
+
+    def check_manifest(self, owner: int, size: int) -> None:
+        limit = self._limits.manifest_size
+        if size > limit:
+            what = f"a module's manifest has {size} bytes"
+            raise _over(errno.EFBIG, what, "manifest_size", limit, "Instrument less")
+        self._check_disk(owner, size)
+        self._check_memory(owner, size)
+
+    def check_region(self, owner: int, backing: str, charge: int) -> None:
+        limit = self._limits.region_size
+        if charge > limit:
+            what = f"the process needs a region of {charge} bytes"
+            raise _over(errno.EFBIG, what, "region_size", limit, "Instrument less")
+        limit = self._limits.regions_per_user
+        if self._regions[owner] >= limit:
+            what = f"user {owner} has too many regions"
+            raise _over(errno.EMFILE, what, "regions_per_user", limit, "End some processes")
+        self._check_descriptors(owner)
+        self._check_memory(owner, 0 if backing == "file" else charge)
+        self._check_disk(owner, charge if backing == "file" else 0)
+
+    def _check_memory(self, owner: int, more: int) -> None:
+        limit = self._limits.memory_per_user
+        if self._memory[owner] + more > limit:
+            what = f"user {owner} would have too much shared memory"
+            raise _over(errno.ENOMEM, what, "memory_per_user", limit, "End some processes")
+
+    def _check_disk(self, owner: int, more: int) -> None:
+        limit = self._limits.disk_per_user
+        stored = self.stored.get(owner, Usage()).size + self._builds.bytes_of(owner)
+        if stored + self._files[owner] + more > limit:
+            what = f"user {owner} would have too much in the state directory"
+            raise _over(errno.EDQUOT, what, "disk_per_user", limit, "Run `shmprof forget`")
+
+    def count_region(self, region: Region, change: int) -> None:
+        self._regions[region.owner] += change
+        pool = self._files if region.backing == "file" else self._memory
+        pool[region.owner] += change * region.charge
+
+    def count_buffer(self, owner: int, size: int) -> None:
+        self._memory[owner] += size

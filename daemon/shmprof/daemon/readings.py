@@ -1,0 +1,143 @@
+"""What a held region contributes. One that is unreadable costs its own counts, and no others."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from shmprof.daemon.builds import Builds
+from shmprof.daemon.config import Limits
+from shmprof.daemon.region import Region
+from shmprof.daemon.store import Mark, Store
+from shmprof.profile.region_reader import Reading, RegionReader, find_losses, read_region
+from shmprof.protocol.errors import MalformedError
+from shmprof.protocol.losses import Loss, LossKind, combine_losses
+from shmprof.protocol.manifest import Layout
+from shmprof.protocol.processes import Process
+from shmprof.protocol.region import Entry
+
+_UNREADABLE = (MalformedError, OSError, MemoryError)
+
+
+class Readings:
+    def __init__(self, store: Store, builds: Builds, limits: Limits, boot: str) -> None:
+        self._store = store
+        self._builds = builds
+        self._limits = limits
+        self._boot = boot
+
+    def census(self, regions: Iterable[Region]) -> set[Region]:
+        """
+        Return the regions that nobody can write to any more. Note the births in each and learn its
+        manifests, which its children refer to and do not carry.
+        """
+        ended = set()
+        for region in regions:
+            if not region.has_writer():
+                ended.add(region)
+            if region.file is None:
+                continue
+            try:
+                reader = region.reader()
+                if header := reader.header():
+                    region.births = header.births
+                    for entry in reader.entries(header):
+                        self._learn(region, reader, entry)
+            except _UNREADABLE:
+                continue  # the reading reports it
+        return ended
+
+    def _learn(self, region: Region, reader: RegionReader, entry: Entry) -> None:
+        if entry.manifest and not self._builds.find(region.owner, entry.key):
+            room = self._limits.disk_per_user - self._builds.bytes_of(region.owner)
+            if entry.manifest_size > min(room, self._limits.manifest_size):
+                raise MalformedError("a manifest is larger than the daemon's limits allow")
+            region.keys.add(entry.key)
+            data = reader.bytes(entry.manifest, entry.manifest_size)
+            self._builds.learn(region.owner, entry.key, data)
+        if self._builds.find(region.owner, entry.key):
+            region.keys.add(entry.key)
+
+    def everything(self, region: Region, ended: bool) -> Reading:
+        """All that the region has counted, or failing that, its last checkpoint and a loss."""
+        if region.file is None:
+            return self._checkpoint(region, LossKind.UNRECOVERED)
+        reader = region.reader()
+
+        def find_layout(entry: Entry) -> Layout:
+            self._learn(region, reader, entry)
+            if build := self._builds.find(region.owner, entry.key):
+                return self._builds.layout(build)
+            raise MalformedError("a module has no manifest")
+
+        try:
+            reading = read_region(reader, region.writer, ended, find_layout)
+            if not reading.series and self._store.mark(region.id, Mark.CHECKPOINT)[0]:
+                raise MalformedError("the region has been wiped")
+        except _UNREADABLE as error:
+            return self._checkpoint(region, LossKind.DAMAGED, _describe(error))
+        if region.boot != self._boot:
+            self._raise_to_checkpoint(region, reading)
+        reading.losses += self._undelivered(region)
+        return reading
+
+    def current(self, region: Region, ended: bool) -> Reading:
+        """What the region has counted since it was last forgotten."""
+        reading = self.everything(region, ended)
+        floor, forgotten = self._store.mark(region.id, Mark.FLOOR)
+        for key, earlier in floor.items():
+            if series := reading.series.get(key):
+                series.subtract(earlier)
+                if not series.runs and not any(words.any() for words in series.segments.values()):
+                    del reading.series[key]
+        reading.losses = _without(reading.losses, forgotten)
+        return reading
+
+    def glance(self, region: Region, ended: bool) -> tuple[Process, list[Loss]]:
+        """What the region's directory says, without reading any counter."""
+        entries: list[Entry] = []
+        losses = [region.writer.loss(LossKind.UNRECOVERED)]
+        if region.file is not None:
+            try:
+                reader = region.reader()
+                header = reader.header()
+                entries = reader.entries(header) if header else []
+                losses = find_losses(header, entries, region.writer, ended)
+                losses += self._undelivered(region)
+            except _UNREADABLE as error:
+                losses = [region.writer.loss(LossKind.DAMAGED, _describe(error))]
+        if losses:
+            losses = _without(losses, self._store.mark(region.id, Mark.FLOOR)[1])
+        writer, sizes = region.writer, {entry.key: entry.words for entry in entries}
+        where = (writer.source, writer.pid, region.backing, writer.attached_at)
+        return Process(*where, len(sizes), sum(sizes.values())), losses
+
+    def _checkpoint(self, region: Region, kind: LossKind, detail: str = "") -> Reading:
+        totals, losses = self._store.mark(region.id, Mark.CHECKPOINT)
+        return Reading(totals, [*losses, region.writer.loss(kind, detail)])
+
+    def _raise_to_checkpoint(self, region: Region, reading: Reading) -> None:
+        """After a power cut, any page of a file can be older than the last checkpoint."""
+        for key, saved in self._store.mark(region.id, Mark.CHECKPOINT)[0].items():
+            if key in reading.series:
+                saved.subtract(reading.series[key])
+            reading.series.absorb(saved)
+        reading.losses.append(region.writer.loss(LossKind.UNRECOVERED, "the machine restarted"))
+
+    def _undelivered(self, region: Region) -> list[Loss]:
+        missing = region.births - region.children
+        return [region.writer.loss(LossKind.UNDELIVERED, times=missing)] if missing > 0 else []
+
+
+def _describe(error: Exception) -> str:
+    return error.cause if isinstance(error, MalformedError) else repr(error)
+
+
+def _without(losses: list[Loss], forgotten: list[Loss]) -> list[Loss]:
+    """Damage is never forgotten: it goes on hiding what the process counts."""
+    if not forgotten:
+        return losses
+    before = {loss.kind: loss.times for loss in forgotten if loss.kind != LossKind.DAMAGED}
+    return [
+        replace(loss, times=loss.times - before.get(loss.kind, 0))
+        for loss in combine_losses(losses)
+        if loss.times > before.get(loss.kind, 0)
+    ]

@@ -1,0 +1,115 @@
+"""
+processes.db: the regions that have not been folded, and each owner's names for manifests.
+
+It is a file apart from the totals, so that an attach never waits for a fold. Its commits outlast
+the daemon but are not synced; `flush` does that, away from the event loop.
+"""
+
+import contextlib
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator
+
+from shmprof.daemon.database import Database, damaged
+from shmprof.daemon.region import Region
+from shmprof.profile.region_reader import Writer
+from shmprof.protocol.errors import MalformedError
+from shmprof.protocol.fields import Fields, pack
+from shmprof.protocol.source import Source
+
+MIGRATIONS = [
+    """
+    CREATE TABLE regions (
+        id INTEGER PRIMARY KEY, source BLOB NOT NULL, pid INTEGER NOT NULL,
+        attached_at REAL NOT NULL, backing TEXT NOT NULL, size INTEGER NOT NULL,
+        charge INTEGER NOT NULL, inode TEXT NOT NULL, boot TEXT NOT NULL,
+        children INTEGER NOT NULL
+    );
+    CREATE TABLE claims (
+        owner INTEGER, key BLOB, build TEXT NOT NULL, size INTEGER NOT NULL,
+        PRIMARY KEY (owner, key)
+    ) WITHOUT ROWID
+    """
+]
+
+
+class Records:
+    """Safe to use from any thread."""
+
+    def __init__(self, path: str) -> None:
+        self._database = Database(path, MIGRATIONS, "NORMAL")
+        self._database.connection.execute("PRAGMA wal_autocheckpoint = 0")
+        self._flusher = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+        self._lock = threading.Lock()
+        self._flushed_changes = 0
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, self._database.transaction() as connection:
+            yield connection
+
+    def add_region(self, region: Region, parent: Region | None = None) -> None:
+        writer = region.writer
+        who = (pack(writer.source.to_fields()), writer.pid, writer.attached_at)
+        what = (region.backing, region.size, region.charge, str(region.inode), region.boot)
+        with self._transaction() as connection:
+            connection.execute(
+                "INSERT INTO regions VALUES (?,?,?,?,?,?,?,?,?,0)", (region.id, *who, *what)
+            )
+            if parent:
+                update = "UPDATE regions SET children = children + 1 WHERE id = ?"
+                connection.execute(update, (parent.id,))
+
+    def remove_regions(self, ids: Iterable[int]) -> None:
+        with self._transaction() as connection:
+            connection.executemany("DELETE FROM regions WHERE id = ?", ((one,) for one in ids))
+
+    def regions(self) -> list[Region]:
+        with self._lock, self._database.explained():
+            rows = self._database.connection.execute("SELECT * FROM regions ORDER BY attached_at")
+            try:
+                return [_region(*row) for row in rows]
+            except (MalformedError, ValueError) as error:
+                raise damaged(self._database.path, error) from error
+
+    def add_claim(self, owner: int, key: bytes, build: str, size: int) -> None:
+        with self._transaction() as connection:
+            connection.execute("REPLACE INTO claims VALUES (?,?,?,?)", (owner, key, build, size))
+
+    def remove_claims(self, claims: Iterable[tuple[int, bytes]]) -> None:
+        with self._transaction() as connection:
+            connection.executemany("DELETE FROM claims WHERE owner = ? AND key = ?", claims)
+
+    def claims(self) -> list[tuple[int, bytes, str, int]]:
+        with self._lock, self._database.explained():
+            return self._database.connection.execute("SELECT * FROM claims").fetchall()
+
+    def flush(self) -> None:
+        """Sync the log and copy it into the file. The first pass does not block writers."""
+        if self._database.connection.total_changes == self._flushed_changes:
+            return
+        with self._database.explained():
+            self._flusher.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            with self._lock:  # the log starts over only once nothing was added behind a pass
+                self._flushed_changes = self._database.connection.total_changes
+                self._flusher.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def close(self) -> None:
+        self._flusher.close()
+        self._database.close()
+
+
+def _region(
+    number: int,
+    source: bytes,
+    pid: int,
+    attached_at: float,
+    backing: str,
+    size: int,
+    charge: int,
+    inode: str,
+    boot: str,
+    children: int,
+) -> Region:
+    writer = Writer(Source.from_fields(Fields.unpack(source)), pid, attached_at)
+    return Region(number, writer, backing, size, charge, int(inode), boot, children=children)

@@ -1,0 +1,58 @@
+"""Socket activation, readiness and the descriptor store, as sd_listen_fds(3) and sd_notify(3)."""
+
+import logging
+import os
+import socket
+import stat
+
+from shmprof.transport import channel
+from shmprof.transport.descriptor import Descriptor
+
+log = logging.getLogger(__name__)
+
+_FIRST_FD = 3
+_SEND_TIMEOUT = 1.0
+
+
+class ServiceManager:
+    """Does nothing when the daemon does not run under one."""
+
+    def __init__(self, enabled: bool) -> None:
+        environment = dict(os.environ) if enabled else {}
+        self.listeners: list[tuple[str, socket.socket]] = []
+        self.stored: list[tuple[str, Descriptor]] = []
+        if environment.get("LISTEN_PID") == str(os.getpid()):
+            names = environment.get("LISTEN_FDNAMES", "").split(":")
+            for index in range(int(environment.get("LISTEN_FDS", "0"))):
+                self._adopt(_FIRST_FD + index, names[index] if index < len(names) else "")
+        self._address = environment.get("NOTIFY_SOCKET", "")
+
+    def _adopt(self, fd: int, name: str) -> None:
+        os.set_inheritable(fd, False)
+        if stat.S_ISSOCK(os.fstat(fd).st_mode):
+            self.listeners.append((name, socket.socket(fileno=fd)))
+        else:
+            self.stored.append((name, Descriptor(fd)))
+
+    def notify(self, text: str, descriptor: Descriptor | None = None) -> None:
+        if not self._address:
+            return
+        address = "\0" + self._address[1:] if self._address.startswith("@") else self._address
+        try:
+            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+                manager.settimeout(_SEND_TIMEOUT)
+                manager.connect(address)
+                channel.send(manager, text.encode(), descriptor)
+        except OSError as error:
+            log.warning("cannot notify the service manager: %s", error)
+
+    def store(self, name: str, descriptor: Descriptor) -> None:
+        self.notify(f"FDSTORE=1\nFDPOLL=0\nFDNAME={name}", descriptor)
+
+    def unstore(self, name: str) -> None:
+        self.notify(f"FDSTOREREMOVE=1\nFDNAME={name}")
+
+
+def stored_name(inode: int) -> str:
+    """Short, because all names come back in one variable, which may have 128 KiB."""
+    return f"{inode:x}"

@@ -1,0 +1,43 @@
+"""Counts by function, whatever the language."""
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from shmprof.formats.llvm.profile import VARIANT_IR, Module, describe_variant, merge_profiles
+from shmprof.profile.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Functions:
+    """
+    `counts` go with `names`. They are calls, or where the compiler does not count those (LLVM's IR
+    counters lie on some edges only), the function's largest counter. `measure` says which.
+    """
+
+    kind: str
+    measure: str
+    names: list[str]
+    counts: list[int]
+
+
+def list_functions(snapshot: Snapshot) -> list[Functions]:
+    """One for each series of the snapshot, in its order, with the highest counts first."""
+    modules = {build: Module(manifest) for build, manifest in snapshot.manifests.items()}
+    listed = []
+    for series in snapshot.series:
+        profile = modules[series.layout.build].profile(series.segments["counters"])
+        profile = merge_profiles([profile])[0]
+        starts = profile.functions["start"]
+        if profile.variant & VARIANT_IR and len(starts):
+            measure, counts = "peak", np.maximum.reduceat(profile.counters, starts)
+        else:
+            measure, counts = "calls", profile.counters[starts]
+        names = (os.fsdecode(profile.names[key]) for key in profile.functions["name"].tolist())
+        pairs = sorted(
+            zip(names, counts.tolist(), strict=True), key=lambda pair: (-pair[1], pair[0])
+        )
+        kind = describe_variant(profile.variant)
+        listed.append(Functions(kind, measure, [n for n, _ in pairs], [c for _, c in pairs]))
+    return listed

@@ -1,0 +1,1 @@
+"""Counters from clang and rustc."""

@@ -1,0 +1,1 @@
+"""Snapshots: reading regions, merging, and files. Nothing here uses a socket."""

@@ -1,0 +1,83 @@
+"""Series as msgpack fields, the same in a snapshot file and in the daemon's store."""
+
+import math
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from shmprof.profile.rules import Words
+from shmprof.profile.series import Series
+from shmprof.protocol.errors import MalformedError
+from shmprof.protocol.fields import Fields
+from shmprof.protocol.manifest import INHERITED, Layout
+from shmprof.protocol.source import Source
+
+
+def encode_words(words: Words) -> dict[str, Any]:
+    """Most counters are zero or small: store which are not zero, and those as narrow as fits."""
+    present = words != 0
+    values = words.compress(present)
+    narrow = np.min_scalar_type(int(values.max(initial=0)))
+    return {
+        "present": zlib.compress(np.packbits(present).tobytes(), 1),
+        "width": narrow.itemsize,
+        "values": values.astype(narrow).tobytes(),
+    }
+
+
+def decode_words(fields: Fields, length: int) -> Words:
+    size = (length + 7) // 8
+    try:
+        bitmap = zlib.decompressobj().decompress(fields.get("present", bytes), size + 1)
+    except zlib.error as error:
+        raise MalformedError("a segment's bitmap does not decompress") from error
+    width, values = fields.get("width", int), fields.get("values", bytes)
+    if len(bitmap) != size or width not in (1, 2, 4, 8):
+        raise MalformedError("a segment does not match its manifest")
+    present = np.flatnonzero(np.unpackbits(np.frombuffer(bitmap, np.uint8), count=length))
+    if len(present) * width != len(values):
+        raise MalformedError("a segment's values do not match its bitmap")
+    words = np.zeros(length, np.uint64)
+    words[present] = np.frombuffer(values, f"<u{width}")
+    return words
+
+
+def encode_series(series: Series) -> dict[str, Any]:
+    return series.source.to_fields() | {
+        "build": series.layout.build,
+        "epoch": series.epoch,
+        "since": series.since,
+        "runs": series.runs,
+        "peak_sum": series.peak_sum,
+        "paths": list(series.paths),
+        "segments": {name: encode_words(words) for name, words in series.segments.items()},
+    }
+
+
+def decode_series(fields: Fields, find_layout: Callable[[str], Layout]) -> Series:
+    layout = find_layout(fields.get("build", str))
+    stored = fields.map_of("segments", dict)
+    if stored.keys() - {INHERITED} != layout.lengths.keys():
+        raise MalformedError("a series does not have the segments of its manifest")
+    return Series(
+        source=Source.from_fields(fields),
+        layout=layout,
+        segments={
+            name: decode_words(Fields(words), layout.lengths.get(name, layout.words))
+            for name, words in stored.items()
+        },
+        since=decode_time(fields, "since"),
+        epoch=fields.get("epoch", int),
+        runs=fields.get("runs", int),
+        peak_sum=fields.map_of("peak_sum", int),
+        paths=tuple(fields.list_of("paths", bytes)),
+    )
+
+
+def decode_time(fields: Fields, name: str) -> float:
+    seconds = fields.get(name, float)
+    if not math.isfinite(seconds):
+        raise MalformedError(f"field {name!r} is not a time")
+    return seconds

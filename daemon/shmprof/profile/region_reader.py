@@ -1,0 +1,222 @@
+"""
+Reading a region, whose writer may be running, dead or lying.
+
+Everything goes through pread: a mapping would crash the reader when the file shrinks, and would
+allocate every hole that it touched. An aligned pread does not tear a word that is being written.
+"""
+
+import errno
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from shmprof.profile.rules import Words, split_segments, subtract_to_zero
+from shmprof.profile.series import Series, Totals
+from shmprof.protocol.errors import MalformedError, VersionError
+from shmprof.protocol.losses import Loss, LossKind
+from shmprof.protocol.manifest import INHERITED, Layout
+from shmprof.protocol.region import (
+    CORRECTIONS_PER_WORD,
+    ENTRY,
+    ENTRY_ALIGNMENT,
+    HEADER,
+    PATH_SIZE,
+    REGION_MAGIC,
+    REGION_VERSION,
+    TAG_SHIFT,
+    WORD_SIZE,
+    Entry,
+    EntryFlag,
+    Header,
+)
+from shmprof.protocol.source import Source
+
+_TAGGED = 1 << 63
+_SHIFT = np.uint64(TAG_SHIFT)
+_COUNT_MASK = np.uint64((1 << TAG_SHIFT) - 1)
+
+_INEXACT = {
+    EntryFlag.COPIED.value: LossKind.COPIED,
+    EntryFlag.MERGED.value: LossKind.MERGED,
+    EntryFlag.DIVERTED.value: LossKind.DIVERTED,
+    EntryFlag.BRANCHED.value: LossKind.BRANCHED,
+    EntryFlag.SHARED.value: LossKind.SHARED,
+}
+_READY, _ABANDONED = EntryFlag.READY.value, EntryFlag.ABANDONED.value
+_CONTINUED, _INHERITED = EntryFlag.CONTINUED.value, EntryFlag.INHERITED.value
+
+
+class RegionReader:
+    """Raises MalformedError for anything that does not fit the `size` that the caller trusts."""
+
+    def __init__(self, fd: int, size: int) -> None:
+        self._fd = fd
+        self._size = size
+
+    def header(self) -> Header | None:
+        """None until the client has written it."""
+        header = Header._make(HEADER.unpack(self.bytes(0, HEADER.size)))
+        if header.version == 0 and header.magic in (REGION_MAGIC, bytes(len(REGION_MAGIC))):
+            return None
+        if header.magic != REGION_MAGIC:
+            raise MalformedError("the region's header has been overwritten")
+        if header.version > REGION_VERSION:
+            raise VersionError("the region", header.version, REGION_VERSION)
+        return header
+
+    def entries(self, header: Header) -> list[Entry]:
+        """Oldest first. They claim no more than the region holds, which bounds all work."""
+        entries = []
+        offset, claimed = header.newest_entry, 0
+        while offset:
+            entry = Entry._make(ENTRY.unpack(self.bytes(offset, ENTRY.size)))
+            claimed += max(ENTRY_ALIGNMENT, entry.manifest_size) + entry.words * WORD_SIZE
+            if claimed > self._size or offset % ENTRY_ALIGNMENT or entry.path_size > PATH_SIZE:
+                raise MalformedError("the region's directory claims more than the region holds")
+            entries.append(entry)
+            offset = entry.older_entry
+        return entries[::-1]
+
+    def bytes(self, offset: int, size: int) -> bytes:
+        self._check(offset, size)
+        data = os.pread(self._fd, size, offset)
+        if len(data) < size:
+            raise MalformedError("the region has been cut short")
+        return data
+
+    def counts(self, entry: Entry) -> Words:
+        """The entry's own counts: its live words, corrected where tagged, less its origin."""
+        words = self.words(entry.live, entry.words)
+        if words.max() >= _TAGGED:
+            self._decode_tags(entry, words)
+        if entry.origin:
+            subtract_to_zero(words, self.words(entry.origin, entry.words))
+        return words
+
+    def words(self, offset: int, length: int) -> Words:
+        size = length * WORD_SIZE
+        self._check(offset, size)
+        if not offset or offset % WORD_SIZE:
+            raise MalformedError("an array of the region is missing or misaligned")
+        words = np.empty(length, np.uint64)
+        target = words.view(np.uint8)
+        done = 0
+        for start, end in self._extents(offset, size):
+            target[done:start] = 0
+            if os.preadv(self._fd, [target[start:end].data], offset + start) < end - start:
+                raise MalformedError("the region has been cut short")
+            done = end
+        target[done:] = 0
+        return words
+
+    def _extents(self, offset: int, size: int) -> Iterator[tuple[int, int]]:
+        """The parts of a range that are not holes, counted from its start."""
+        end = 0
+        while end < size and size > 16 * ENTRY_ALIGNMENT:
+            try:
+                start = os.lseek(self._fd, offset + end, os.SEEK_DATA) - offset
+                if start >= size:
+                    return
+                end = min(size, os.lseek(self._fd, offset + start, os.SEEK_HOLE) - offset)
+            except OSError as error:
+                if error.errno != errno.ENXIO:
+                    break
+                if os.fstat(self._fd).st_size < offset + size:
+                    raise MalformedError("the region has been cut short") from error
+                return
+            if end <= start:
+                end = start
+                break
+            yield start, end
+        if end < size:
+            yield end, size
+
+    def _decode_tags(self, entry: Entry, words: Words) -> None:
+        if not entry.corrections:
+            raise MalformedError("a counter has been overwritten")
+        tagged = np.flatnonzero(words >= _TAGGED)
+        table = self.words(entry.corrections, entry.words * CORRECTIONS_PER_WORD)
+        corrections = table.reshape(-1, CORRECTIONS_PER_WORD)[tagged]
+        applies = corrections >> _SHIFT == (words[tagged] >> _SHIFT)[:, None]
+        amounts = ((corrections & _COUNT_MASK) * applies).sum(axis=1, dtype=np.uint64)
+        words[tagged] = (words[tagged] & _COUNT_MASK) + amounts
+
+    def _check(self, offset: int, size: int) -> None:
+        if offset + size > self._size:
+            raise MalformedError("the region is shorter than its directory says")
+
+
+@dataclass
+class Reading:
+    """What one region holds at one moment."""
+
+    series: Totals = field(default_factory=Totals)
+    losses: list[Loss] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Writer:
+    """What is known of a region's process without reading the region."""
+
+    source: Source
+    pid: int
+    attached_at: float
+
+    def loss(self, kind: LossKind, detail: str = "", times: int = 1) -> Loss:
+        pids = (self.pid,) if self.pid else ()
+        return Loss(self.source, kind, self.attached_at, min(times, 2**32), pids, detail)
+
+
+def find_losses(
+    header: Header | None, entries: list[Entry], writer: Writer, final: bool
+) -> list[Loss]:
+    """`final` says that nobody can write any more, so what is unfinished will stay so."""
+    losses = []
+    unfinished = any(not entry.flags & (_READY | _ABANDONED) for entry in entries)
+    if final and (unfinished or not entries):
+        losses.append(writer.loss(LossKind.UNFINISHED))
+    if header and header.dropped:
+        losses.append(writer.loss(LossKind.DROPPED, times=header.dropped))
+    flags = 0
+    for entry in entries:
+        flags |= entry.flags
+    return losses + [writer.loss(kind) for flag, kind in _INEXACT.items() if flags & flag]
+
+
+def read_region(
+    reader: RegionReader,
+    writer: Writer,
+    final: bool,
+    find_layout: Callable[[Entry], Layout | None],
+) -> Reading:
+    """Read all of a region or raise. A module for which `find_layout` gives None is skipped."""
+    header = reader.header()
+    entries = reader.entries(header) if header else []
+    reading = Reading(losses=find_losses(header, entries, writer, final))
+    for entry in entries:
+        if entry.flags & _READY and (layout := find_layout(entry)):
+            reading.series.absorb(_read_module(reader, entry, layout, writer))
+    return reading
+
+
+def _read_module(reader: RegionReader, entry: Entry, layout: Layout, writer: Writer) -> Series:
+    if entry.words != layout.words:
+        raise MalformedError("a module does not have the size that its manifest gives")
+    segments = split_segments(layout, reader.counts(entry))
+    peaks = {name: int(words.max()) for name, words in segments.items()}
+    if max(peaks.values()) >> TAG_SHIFT:
+        raise MalformedError("a counter has been overwritten")
+    if entry.flags & _INHERITED:
+        segments[INHERITED] = reader.words(entry.inherited, entry.words)
+    path = reader.bytes(entry.path, entry.path_size)
+    return Series(
+        source=writer.source,
+        layout=layout,
+        segments=segments,
+        since=writer.attached_at,
+        runs=0 if entry.flags & _CONTINUED else 1,
+        peak_sum=peaks,
+        paths=(path,) if path and b"\0" not in path else (),
+    )

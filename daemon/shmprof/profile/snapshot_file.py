@@ -1,0 +1,106 @@
+"""The snapshot file. The same bytes travel from the daemon to its readers."""
+
+import os
+import stat
+import struct
+import zlib
+
+from shmprof.profile.encoding import decode_series, decode_time, encode_series
+from shmprof.profile.output import write_output
+from shmprof.profile.region_file import read_region_file
+from shmprof.profile.snapshot import Snapshot
+from shmprof.protocol.errors import MalformedError, ShmprofError, VersionError
+from shmprof.protocol.fields import Fields, pack
+from shmprof.protocol.losses import Loss
+from shmprof.protocol.manifest import Layout, Manifest
+from shmprof.protocol.region import REGION_MAGIC
+
+SNAPSHOT_MAGIC = b"SHMPROFS"
+SNAPSHOT_VERSION = 1
+
+# Magic, version, the payload's CRC-32 and its size.
+_HEADER = struct.Struct("<8sIIQ")
+
+_OTHER_FILES = {
+    b"\x81rforpl\xff": "a stock .profraw file",
+    b"\xfflprofi\x81": "an indexed .profdata file",
+    b"\x7fELF": "a binary, which goes after --binary",
+    b"\x1f\x8b": "compressed with gzip",
+    bytes(8): "a region that nothing has attached to",
+}
+
+
+def encode_snapshot(snapshot: Snapshot) -> bytes:
+    payload = pack(
+        {
+            "taken_at": snapshot.taken_at,
+            "manifests": [manifest.data for manifest in snapshot.manifests.values()],
+            "series": [encode_series(series) for series in snapshot.series],
+            "losses": [loss.to_fields() for loss in snapshot.losses],
+        }
+    )
+    header = _HEADER.pack(SNAPSHOT_MAGIC, SNAPSHOT_VERSION, zlib.crc32(payload), len(payload))
+    return b"".join([header, payload])
+
+
+def decode_snapshot(data: bytes) -> Snapshot:
+    if len(data) < _HEADER.size:
+        raise MalformedError("it is cut short inside its header")
+    magic, version, checksum, size = _HEADER.unpack_from(data)
+    if magic != SNAPSHOT_MAGIC:
+        raise MalformedError("it is not a snapshot")
+    if not 1 <= version <= SNAPSHOT_VERSION:
+        raise VersionError("the snapshot", version, SNAPSHOT_VERSION)
+    payload = memoryview(data)[_HEADER.size :]
+    if len(payload) < size:
+        raise MalformedError(f"it is cut short at {len(data)} of {_HEADER.size + size} bytes")
+    if len(payload) > size or zlib.crc32(payload) != checksum:
+        raise MalformedError("it is damaged: its checksum does not match")
+
+    fields = Fields.unpack(payload)
+    parsed = map(Manifest.parse, fields.list_of("manifests", bytes))
+    manifests = {manifest.layout.build: manifest for manifest in parsed}
+
+    def find_layout(build: str) -> Layout:
+        if build not in manifests:
+            raise MalformedError("a series has no manifest")
+        return manifests[build].layout
+
+    return Snapshot.of(
+        [decode_series(item, find_layout) for item in fields.records("series")],
+        manifests,
+        [Loss.from_fields(item) for item in fields.records("losses")],
+        decode_time(fields, "taken_at"),
+    )
+
+
+def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
+    write_output(path, encode_snapshot(snapshot))
+
+
+def load(path: str | os.PathLike[str]) -> Snapshot:
+    """Read a saved snapshot, or a region that a host supplied."""
+    try:
+        with open(path, "rb") as file:
+            magic = file.read(len(SNAPSHOT_MAGIC))
+            if magic == REGION_MAGIC and stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                return read_region_file(file.fileno())
+            if not magic or not SNAPSHOT_MAGIC.startswith(magic):
+                raise _foreign(path, magic)
+            return decode_snapshot(magic + file.read())
+    except OSError as error:
+        raise ShmprofError(f"cannot read {path}: {error.strerror}", "Check the path.") from error
+    except MalformedError as error:
+        raise ShmprofError(
+            f"cannot read {path}: {error.cause}",
+            error.remedy or "Copy it again as a binary file, or save a new one.",
+        ) from error
+
+
+def _foreign(path: str | os.PathLike[str], start: bytes) -> ShmprofError:
+    known = (what for magic, what in _OTHER_FILES.items() if start.startswith(magic))
+    what = next(known, "something else") if start else "empty"
+    return ShmprofError(
+        f"{path} is not a shmprof snapshot or region: it is {what}",
+        "Give a file from `shmprof snapshot`, `run` or `merge`.",
+    )

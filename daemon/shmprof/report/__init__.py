@@ -1,0 +1,1 @@
+"""Views for people. Each yields lines, in which text from outside has been made printable."""

@@ -1,0 +1,67 @@
+"""The view of `shmprof show`: each series, with its busiest functions."""
+
+import fnmatch
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from shmprof.formats.functions import list_functions
+from shmprof.profile.snapshot import Snapshot
+from shmprof.protocol.text import printable
+from shmprof.report.processes import loss_lines
+from shmprof.report.table import table
+
+
+def summarise(snapshot: Snapshot, globs: Sequence[str], top: int | None) -> dict[str, Any]:
+    """With globs, list the functions that match, even if they never ran. Else those that ran."""
+    series = []
+    for one, functions in zip(snapshot.series, list_functions(snapshot), strict=True):
+        listed = [
+            {"name": name, "count": count}
+            for name, count in zip(functions.names, functions.counts, strict=True)
+            if (_matches(name, globs) if globs else count)
+        ]
+        series.append(
+            one.source.to_fields()
+            | {
+                "build": one.layout.build,
+                "build_id": one.layout.build_id,
+                "binary": os.fsdecode(one.paths[-1]) if one.paths else None,
+                "kind": functions.kind,
+                "measure": functions.measure,
+                "runs": one.runs,
+                "since": one.since,
+                "functions_total": len(functions.counts),
+                "functions_run": sum(map(bool, functions.counts)),
+                "functions_not_shown": len(listed[top:]) if top else 0,
+                "functions": listed[:top] if top else listed,
+            }
+        )
+    losses = [loss.to_fields() for loss in snapshot.losses]
+    return {"taken_at": snapshot.taken_at, "series": series, "losses": losses}
+
+
+def _matches(name: str, globs: Sequence[str]) -> bool:
+    """A static function's name starts with its file, which the glob need not give."""
+    bare = re.split("[:;]", name)[-1]
+    return any(fnmatch.fnmatchcase(text, glob) for glob in globs for text in (name, bare))
+
+
+def count_lines(snapshot: Snapshot, summary: dict[str, Any]) -> Iterator[str]:
+    yield from loss_lines(snapshot.losses)
+    for index, (one, series) in enumerate(zip(snapshot.series, summary["series"], strict=True)):
+        if index or snapshot.losses:
+            yield ""
+        yield printable(f"{one.source}  {series['binary'] or ''}")
+        yield (
+            f"build {series['build'][:12]}, {series['kind']}, "
+            f"{one.runs} {'process' if one.runs == 1 else 'processes'}, "
+            f"{series['functions_run']} of {series['functions_total']} functions ran"
+        )
+        if rows := [[function["count"], function["name"]] for function in series["functions"]]:
+            yield from (
+                f"  {line}" for line in table([series["measure"].upper(), "FUNCTION"], rows)
+            )
+        if series["functions_not_shown"]:
+            yield f"  and {series['functions_not_shown']} more (--top 0 shows all)"

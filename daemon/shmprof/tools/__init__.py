@@ -1,0 +1,1 @@
+"""Tools around the daemon: launching a command, and attaching one that is running."""

@@ -1,0 +1,64 @@
+"""Telling a running process to attach, if it was started with SHMPROF_SIGNAL."""
+
+import os
+import re
+import time
+
+from shmprof.protocol.errors import ShmprofError
+from shmprof.protocol.region import REGION_NAME
+
+_MARKER = re.compile(rb"/memfd:shmprof-signal-(\d+) \(deleted\)$", re.M)
+_POLL_SECONDS = 0.02
+
+
+def _read(pid: int, name: str) -> bytes:
+    try:
+        with open(f"/proc/{pid}/{name}", "rb") as file:
+            return file.read()
+    except (FileNotFoundError, ProcessLookupError):
+        raise ShmprofError(f"there is no process {pid}", "Check its id.") from None
+    except PermissionError:
+        raise ShmprofError(
+            f"you may not inspect process {pid}", "Run this as that process's user, or as root."
+        ) from None
+
+
+def is_attached(pid: int) -> bool:
+    return REGION_NAME.encode() in _read(pid, "maps")
+
+
+def requested_signal(pid: int) -> int:
+    """The signal that the process is waiting for. Any other would probably kill it."""
+    marker = _MARKER.search(_read(pid, "maps"))
+    if marker is None:
+        raise ShmprofError(
+            f"process {pid} has not asked for a signal, so none was sent",
+            "Link it with shmprof, and start it with SHMPROF_SIGNAL=USR2.",
+        )
+    number = int(marker[1])
+    caught = re.search(rb"^SigCgt:\s*(\w+)", _read(pid, "status"), re.M)
+    if not caught or not int(caught[1], 16) >> (number - 1) & 1:
+        raise ShmprofError(
+            f"process {pid} has removed the handler for signal {number}, so none was sent",
+            "Start it with another signal in SHMPROF_SIGNAL.",
+        )
+    return number
+
+
+def attach_by_signal(pid: int, timeout: float) -> None:
+    number = requested_signal(pid)
+    try:
+        os.kill(pid, number)
+    except OSError as error:
+        raise ShmprofError(
+            f"cannot signal process {pid}: {error.strerror}", "Run this as its user, or as root."
+        ) from error
+    deadline = time.monotonic() + timeout
+    while not is_attached(pid):
+        if time.monotonic() > deadline:
+            raise ShmprofError(
+                f"process {pid} was sent signal {number} and has not attached",
+                "Check that its daemon is running and that it does not block or use that signal. "
+                "With SHMPROF_LOG set, it says why.",
+            )
+        time.sleep(_POLL_SECONDS)

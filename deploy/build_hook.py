@@ -1,0 +1,47 @@
+"""
+Build libshmprof into the package. hatchling calls this for a wheel, and `make` runs it directly,
+with warnings as errors.
+"""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+ROOT = Path(__file__).resolve().parent.parent
+WARNINGS = ["-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-Wstrict-prototypes"]
+
+
+def build(extra_flags: list[str]) -> None:
+    """The sources go into the package too, for targets other than this machine."""
+    sys.path[:0] = [str(ROOT / "client"), str(ROOT / "protocol")]
+    from shmprof.toolchain import flags, library
+
+    shutil.rmtree(flags.NATIVE, ignore_errors=True)
+    shutil.copytree(ROOT / "client/c/include", flags.INCLUDE)
+    shutil.copytree(ROOT / "client/c", library.SOURCES, ignore=shutil.ignore_patterns("include"))
+    shutil.copytree(ROOT / "protocol/include", library.SOURCES, dirs_exist_ok=True)
+
+    compiler = shlex.split(os.environ.get("SHMPROF_BUILD_CC", "cc"))
+    if shutil.which(compiler[0]) is None:
+        sys.exit(f"shmprof needs a C compiler to install, and there is no {compiler[0]}.")
+    command = library.library_command(compiler, library.machine_of(None))
+    output = os.path.join(flags.NATIVE, flags.LIBRARY_NAME)
+    subprocess.run([*command, *WARNINGS, *extra_flags, "-o", output], check=True)
+
+
+class BuildHook(BuildHookInterface):  # type: ignore[type-arg]
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        build([])
+        build_data["pure_python"] = False
+        build_data["tag"] = f"py3-none-{sysconfig.get_platform().replace('-', '_')}"
+
+
+if __name__ == "__main__":
+    build(["-Werror"])

@@ -1,0 +1,79 @@
+/* The region layout and the protocol's constants, as docs/protocol.md describes them.
+ * shmprof.protocol holds the same for Python, and a test keeps the two equal. */
+#ifndef SHMPROF_PROTOCOL_H
+#define SHMPROF_PROTOCOL_H
+
+#include <stdint.h>
+
+#define SHMPROF_PROTOCOL_VERSION 1
+#define SHMPROF_MANIFEST_VERSION 1
+#define SHMPROF_REGION_VERSION 1
+#define SHMPROF_MAX_MESSAGE 65536
+#define SHMPROF_MAX_MODULES 2048
+#define SHMPROF_KEY_SIZE 16
+#define SHMPROF_NAME_SIZE 256
+#define SHMPROF_LABELS_SIZE 2048
+#define SHMPROF_PATH_SIZE 4096
+
+#define SHMPROF_REGION_MAGIC 0x52464f52504d4853 /* "SHMPROFR" */
+
+/* Unused room at the end of a memfd region, for later libraries and for children that cannot
+ * announce a region of their own. It costs address space only. */
+#define SHMPROF_SPARE_SIZE (16 << 20)
+
+/* A word with its top bit set descends from a swap, and its top byte is that swap's tag. */
+#define SHMPROF_TAG_SHIFT 56
+#define SHMPROF_CORRECTIONS_PER_WORD 2
+
+/* Entry flags. */
+#define SHMPROF_ENTRY_READY 0x01     /* readers may count it */
+#define SHMPROF_ENTRY_ABANDONED 0x02 /* never used: the counters stayed where they were */
+#define SHMPROF_ENTRY_UNLOADED 0x04  /* its library is gone, and a reload may take it over */
+#define SHMPROF_ENTRY_CONTINUED 0x08 /* the same daemon has counted this run already */
+#define SHMPROF_ENTRY_INHERITED 0x10 /* the inherited array has been written */
+#define SHMPROF_ENTRY_COPIED 0x20    /* copied while threads ran: may be short */
+#define SHMPROF_ENTRY_MERGED 0x40    /* the stock runtime added a file's counts to it */
+#define SHMPROF_ENTRY_DIVERTED 0x80  /* the stock runtime moved on to continuous mode */
+#define SHMPROF_ENTRY_BRANCHED 0x100 /* work from before the attach was split by estimate */
+#define SHMPROF_ENTRY_SHARED 0x200   /* a forked child counts in the same words */
+
+/* At offset 0. The client writes all of it; version is written last. */
+struct shmprof_header {
+    uint64_t magic;
+    uint32_t version;
+    uint32_t pid; /* as the process sees it */
+    uint64_t size;
+    uint64_t used;
+    uint64_t newest_entry; /* offset, or 0 */
+    uint64_t births;       /* children that sent a region of their own */
+    uint64_t dropped;      /* modules that are counted in no region */
+    uint64_t reserved[25];
+    char name[SHMPROF_NAME_SIZE];
+    char labels[SHMPROF_LABELS_SIZE];
+};
+
+/* One module. Offsets count from the region's start, and 0 means absent. Only flags changes once
+ * the entry is linked. */
+struct shmprof_entry {
+    uint64_t older_entry;
+    uint32_t flags;
+    uint32_t path_size;
+    uint8_t key[SHMPROF_KEY_SIZE];
+    uint64_t path;
+    uint64_t manifest;
+    uint64_t manifest_size;
+    uint64_t words; /* the length of live, origin and inherited */
+    uint64_t live;
+    uint64_t corrections;
+    uint64_t origin;
+    uint64_t inherited;
+    uint64_t reserved[8];
+};
+
+/* One element of an attach request's "modules". */
+struct shmprof_claim {
+    uint8_t key[SHMPROF_KEY_SIZE];
+    uint64_t manifest_size;
+};
+
+#endif

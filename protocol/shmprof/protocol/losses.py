@@ -1,0 +1,106 @@
+"""The reasons why counts can be missing or inexact."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any
+
+from shmprof.protocol.fields import Fields
+from shmprof.protocol.source import Source
+
+MAX_PIDS = 8
+
+
+class LossKind(StrEnum):
+    UNFINISHED = "unfinished"
+    REFUSED = "refused"
+    DROPPED = "dropped"
+    DAMAGED = "damaged"
+    UNRECOVERED = "unrecovered"
+    UNDELIVERED = "undelivered"
+    EVICTED = "evicted"
+    COPIED = "copied"
+    MERGED = "merged"
+    DIVERTED = "diverted"
+    BRANCHED = "branched"
+    SHARED = "shared"
+
+
+_MEANINGS: dict[str, str] = {
+    LossKind.UNFINISHED: "an attach did not finish, and that process's counts are missing",
+    LossKind.REFUSED: "the daemon refused a process, and its counts are missing",
+    LossKind.DROPPED: "a library could not attach or was unloaded before the attach, "
+    "and its counts are missing",
+    LossKind.DAMAGED: "a region could not be read, and its counts since the last checkpoint "
+    "are missing",
+    LossKind.UNRECOVERED: "a region did not outlast a restart, and its counts since the last "
+    "checkpoint may be missing",
+    LossKind.UNDELIVERED: "a forked child's region never reached the daemon, "
+    "and its counts are missing",
+    LossKind.EVICTED: "counts were deleted to keep the state directory within its size",
+    LossKind.COPIED: "vmsplice was not available, so increments that other threads made "
+    "during the attach may be missing",
+    LossKind.MERGED: "the stock runtime added an earlier profile file to the counters (%m), "
+    "so they may be too high",
+    LossKind.DIVERTED: "the program switched to continuous mode (%c), "
+    "and its later counts are missing",
+    LossKind.BRANCHED: "work from before a fork could only be divided by estimate",
+    LossKind.SHARED: "a forked child counted in its parent's counters, "
+    "so increments that raced may be missing",
+}
+
+
+@dataclass(frozen=True)
+class Loss:
+    """`times` occurrences of one kind, the last at `time`. `kind` may come from a later release."""
+
+    source: Source
+    kind: str
+    time: float
+    times: int = 1
+    pids: tuple[int, ...] = ()
+    detail: str = ""
+
+    @classmethod
+    def from_fields(cls, fields: Fields) -> "Loss":
+        return cls(
+            Source.from_fields(fields),
+            fields.get("kind", str),
+            fields.get("time", float),
+            fields.get("times", int),
+            tuple(fields.list_of("pids", int)),
+            fields.get("detail", str),
+        )
+
+    def to_fields(self) -> dict[str, Any]:
+        return self.source.to_fields() | {
+            "kind": str(self.kind),
+            "time": self.time,
+            "times": self.times,
+            "pids": list(self.pids),
+            "detail": self.detail,
+        }
+
+    def __str__(self) -> str:
+        notes = [f"{self.times} times"] if self.times > 1 else []
+        notes += [f"pid {', '.join(map(str, self.pids))}"] if self.pids else []
+        notes += [self.detail] if self.detail else []
+        meaning = _MEANINGS.get(self.kind, self.kind)
+        return f"{self.source}: {meaning}" + (f" ({'; '.join(notes)})" if notes else "")
+
+
+def combine_losses(losses: Iterable[Loss]) -> list[Loss]:
+    """One loss for each source and kind, with the latest detail and pids."""
+    combined: dict[tuple[Source, str], Loss] = {}
+    for loss in sorted(losses, key=lambda loss: loss.time):
+        earlier = combined.get((loss.source, loss.kind))
+        combined[loss.source, loss.kind] = (
+            loss
+            if earlier is None
+            else replace(
+                loss,
+                times=min(earlier.times + loss.times, 2**63),
+                pids=tuple(dict.fromkeys(earlier.pids + loss.pids))[-MAX_PIDS:],
+            )
+        )
+    return list(combined.values())

@@ -1,0 +1,111 @@
+"""A module's immutable description: a neutral layout, and a body that only `formats` decodes."""
+
+import hashlib
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from shmprof.protocol.errors import MalformedError, VersionError
+from shmprof.protocol.fields import Fields, checked
+
+MANIFEST_VERSION = 1
+MAX_WORDS = 1 << 26
+MAX_SEGMENTS = 64
+MAX_BUILD_ID = 64
+
+# The segment that a reader adds for a module whose process has forked. It mirrors all its words.
+INHERITED = "inherited"
+
+
+class Rule(StrEnum):
+    """How the words of a segment merge."""
+
+    SUM = "sum"
+
+
+class Run(NamedTuple):
+    """Consecutive words of a module that belong to one segment."""
+
+    offset: int
+    length: int
+    segment: str
+
+
+@dataclass(frozen=True)
+class Layout:
+    """All that it takes to read, merge and select a module. The runs cover its words in order."""
+
+    build: str
+    format: str
+    build_id: str
+    rules: dict[str, Rule]
+    runs: tuple[Run, ...]
+    lengths: dict[str, int]
+    words: int
+
+
+@dataclass(frozen=True)
+class Manifest:
+    layout: Layout
+    data: bytes
+
+    @classmethod
+    def parse(cls, data: bytes) -> "Manifest":
+        fields = Fields.unpack(data)
+        version = fields.get("version", int)
+        if not 1 <= version <= MANIFEST_VERSION:
+            raise VersionError("a manifest", version, MANIFEST_VERSION)
+        fields.get("body", bytes)
+        build_id = fields.get("build_id", bytes)
+        if len(build_id) > MAX_BUILD_ID:
+            raise MalformedError(f"a build id has more than {MAX_BUILD_ID} bytes")
+        rules = _parse_rules(fields)
+        runs = _parse_runs(fields, rules)
+        lengths = dict.fromkeys(rules, 0)
+        for run in runs:
+            lengths[run.segment] += run.length
+        layout = Layout(
+            build=hashlib.sha256(data).hexdigest()[:32],
+            format=fields.get("format", str)[:64],
+            build_id=build_id.hex(),
+            rules=rules,
+            runs=runs,
+            lengths=lengths,
+            words=sum(lengths.values()),
+        )
+        return cls(layout, data)
+
+    def body(self) -> bytes:
+        return Fields.unpack(self.data).get("body", bytes)
+
+
+def _parse_rules(fields: Fields) -> dict[str, Rule]:
+    segments = fields.map_of("segments", str)
+    if INHERITED in segments or len(segments) > MAX_SEGMENTS or any(len(s) > 64 for s in segments):
+        raise MalformedError("a manifest has too many segments, or a name that none may have")
+    try:
+        return {name: Rule(rule) for name, rule in segments.items()}
+    except ValueError:
+        raise MalformedError("a manifest has an unknown merge rule", "Upgrade shmprof.") from None
+
+
+def _parse_runs(fields: Fields, rules: dict[str, Rule]) -> tuple[Run, ...]:
+    runs = []
+    end = 0
+    for item in fields.list_of("runs", list):
+        if len(item) != 3:
+            raise MalformedError("a run is not an offset, a length and a segment")
+        run = Run(
+            checked(item[0], int, "a run's offset"),
+            checked(item[1], int, "a run's length"),
+            checked(item[2], str, "a run's segment"),
+        )
+        if run.offset != end or not run.length or run.segment not in rules:
+            raise MalformedError("a manifest's runs do not cover its words in order")
+        end += run.length
+        runs.append(run)
+    if not 0 < end <= MAX_WORDS:
+        raise MalformedError(f"a module has {end} words, and must have 1 to {MAX_WORDS}")
+    if {run.segment for run in runs} != rules.keys():
+        raise MalformedError("a manifest has a segment with no words")
+    return tuple(runs)

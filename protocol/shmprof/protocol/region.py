@@ -1,0 +1,68 @@
+"""The layout of a region. shmprof_protocol.h holds the same for C."""
+
+import struct
+from enum import IntFlag
+from typing import NamedTuple
+
+REGION_MAGIC = b"SHMPROFR"
+REGION_VERSION = 1
+
+KEY_SIZE = 16
+NAME_SIZE = 256
+LABELS_SIZE = 2048
+PATH_SIZE = 4096
+SPARE_SIZE = 16 << 20
+
+WORD_SIZE = 8
+TAG_SHIFT = 56
+CORRECTIONS_PER_WORD = 2
+
+# Every entry starts a page of its own, and no page is smaller than this.
+ENTRY_ALIGNMENT = 4096
+
+# All backings put this in the name that /proc/PID/maps shows.
+REGION_NAME = "shmprof-region"
+
+HEADER = struct.Struct(f"<8sIIQQQQQ200x{NAME_SIZE}s{LABELS_SIZE}s")
+ENTRY = struct.Struct(f"<QII{KEY_SIZE}sQQQQQQQQ64x")
+
+
+class Header(NamedTuple):
+    magic: bytes
+    version: int
+    pid: int
+    size: int
+    used: int
+    newest_entry: int
+    births: int
+    dropped: int
+    name: bytes
+    labels: bytes
+
+
+class Entry(NamedTuple):
+    older_entry: int
+    flags: int
+    path_size: int
+    key: bytes
+    path: int
+    manifest: int
+    manifest_size: int
+    words: int
+    live: int
+    corrections: int
+    origin: int
+    inherited: int
+
+
+class EntryFlag(IntFlag):
+    READY = 0x01
+    ABANDONED = 0x02
+    UNLOADED = 0x04
+    CONTINUED = 0x08
+    INHERITED = 0x10
+    COPIED = 0x20
+    MERGED = 0x40
+    DIVERTED = 0x80
+    BRANCHED = 0x100
+    SHARED = 0x200

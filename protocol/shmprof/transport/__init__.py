@@ -1,0 +1,1 @@
+"""Finding the daemon's socket, and passing and owning descriptors."""

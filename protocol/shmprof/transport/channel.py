@@ -1,0 +1,45 @@
+"""One message at a time on a SOCK_SEQPACKET socket, with descriptors and the sender's pid."""
+
+import array
+import socket
+import struct
+from typing import NamedTuple
+
+from shmprof.protocol.messages import MAX_MESSAGE
+from shmprof.transport.descriptor import Descriptor
+
+CREDENTIALS = struct.Struct("iII")
+_CONTROL_SPACE = socket.CMSG_SPACE(CREDENTIALS.size) + socket.CMSG_SPACE(2 * 4)
+
+
+class Packet(NamedTuple):
+    """The receiver owns the descriptors. No data means that the peer has closed."""
+
+    data: bytes
+    descriptors: list[Descriptor]
+    pid: int
+    too_long: bool
+
+
+def send(
+    connection: socket.socket, data: bytes, descriptor: Descriptor | None = None, flags: int = 0
+) -> None:
+    rights = []
+    if descriptor is not None:
+        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [descriptor.fileno()]))]
+    connection.sendmsg([data], rights, flags | socket.MSG_NOSIGNAL)
+
+
+def receive(connection: socket.socket, limit: int = MAX_MESSAGE, flags: int = 0) -> Packet:
+    """A descriptor that the kernel had no room for is simply absent: callers check the count."""
+    data, control, result, _ = connection.recvmsg(
+        limit, _CONTROL_SPACE, flags | socket.MSG_CMSG_CLOEXEC
+    )
+    descriptors = []
+    pid = 0
+    for _, kind, content in control:
+        if kind == socket.SCM_RIGHTS:
+            descriptors += [Descriptor(fd) for fd in array.array("i", content)]
+        elif kind == socket.SCM_CREDENTIALS and len(content) == CREDENTIALS.size:
+            pid = CREDENTIALS.unpack(content)[0]
+    return Packet(data, descriptors, pid, bool(result & socket.MSG_TRUNC))

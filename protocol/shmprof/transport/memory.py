@@ -1,0 +1,55 @@
+"""Anonymous shared memory, in which regions live and large payloads travel."""
+
+import ctypes
+import fcntl
+import os
+
+from shmprof.transport.descriptor import Descriptor
+
+# Some Python builds lack os.memfd_create and these constants, which are the same on every target.
+_MFD_CLOEXEC_AND_SEALING = 0x1 | 0x2
+_F_ADD_SEALS = 1033
+_F_GET_SEALS = 1034
+_SEAL_SEALS_AND_SIZE = 0x1 | 0x2 | 0x4
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def create_memfd(name: str, size: int) -> Descriptor:
+    """Zeroed memory whose size nobody can change."""
+    fd = _libc.memfd_create(name.encode(), _MFD_CLOEXEC_AND_SEALING)
+    if fd < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    try:
+        os.ftruncate(fd, size)
+        fcntl.fcntl(fd, _F_ADD_SEALS, _SEAL_SEALS_AND_SIZE)
+    except OSError:
+        os.close(fd)
+        raise
+    return Descriptor(fd)
+
+
+def is_sealed_memfd(descriptor: Descriptor) -> bool:
+    """Asks no file system, so a descriptor from a stranger cannot make it block."""
+    try:
+        seals = fcntl.fcntl(descriptor.fileno(), _F_GET_SEALS)
+    except OSError:
+        return False
+    return seals & _SEAL_SEALS_AND_SIZE == _SEAL_SEALS_AND_SIZE
+
+
+def write_payload(data: bytes) -> Descriptor:
+    payload = create_memfd("shmprof-payload", len(data))
+    try:
+        with open(payload.fileno(), "wb", closefd=False) as file:
+            file.write(data)
+    except OSError:
+        payload.close()
+        raise
+    return payload
+
+
+def read_payload(payload: Descriptor) -> bytes:
+    with open(payload.fileno(), "rb", closefd=False) as file:
+        file.seek(0)
+        return file.read()
