@@ -84,26 +84,32 @@ static void before_fork(void) {
         shmprof_lineage_prepare(module);
 }
 
-static void after_fork(void) {
+static void after_fork(bool is_child) {
     struct shmprof_process *process = forking;
     if (!process)
         return;
     forking = NULL;
+    if (is_child && process->region.header)
+        restart_counters(process);
+    for_each_module (module, process)
+        shmprof_lineage_forked(module, is_child);
     shmprof_unlock(process);
     shmprof_process_put();
 }
 
+static void after_fork_in_parent(void) {
+    after_fork(false);
+}
+
 static void after_fork_in_child(void) {
-    if (forking && forking->region.header)
-        restart_counters(forking);
-    after_fork();
+    after_fork(true);
     shmprof_late_resume();
 }
 
 /* Only the oldest copy acts. Its handlers are the last to run before the fork and the first after
  * it, so no other handler runs while the lock is held. */
 void shmprof_fork_init(struct shmprof_process *process) {
-    if (pthread_atfork(before_fork, after_fork, after_fork_in_child))
+    if (pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child))
         return;
     shmprof_lock(process);
     shmprof_self.handles_fork = true;

@@ -75,9 +75,21 @@ void shmprof_lineage_prepare(struct shmprof_module *module) {
         record_totals(module, module->at_birth, place->inherited);
         set_bits(&place->entry->flags, SHMPROF_ENTRY_INHERITED);
     } else {
-        record_totals(module, NULL, NULL);
+        if (!shmprof_threaded())
+            record_totals(module, NULL, NULL);
         join_family(module);
     }
+}
+
+/* Other threads count on between the prepare handler and the fork, so each side takes its totals
+ * afterwards. The parent's then hold work that is not the child's history, which makes a fork by
+ * that child a branch. */
+void shmprof_lineage_forked(struct shmprof_module *module, bool is_child) {
+    if (!module->family || !shmprof_threaded())
+        return;
+    record_totals(module, NULL, NULL);
+    if (is_child)
+        module->family_serial = 0;
 }
 
 void shmprof_lineage_born(struct shmprof_module *module) {

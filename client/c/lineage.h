@@ -7,6 +7,9 @@
 /* In the parent, just before a fork. */
 HIDDEN void shmprof_lineage_prepare(struct shmprof_module *module);
 
+/* In the parent and in the child, just after it. */
+HIDDEN void shmprof_lineage_forked(struct shmprof_module *module, bool is_child);
+
 /* In a child whose counters have just started again at zero. */
 HIDDEN void shmprof_lineage_born(struct shmprof_module *module);
 

@@ -99,7 +99,9 @@ static void pack_body(const struct shmprof_module *module, struct shmprof_packer
     size_t record_size = layout->words * sizeof(uint64_t);
     size_t records_size = distance(llvm->records, llvm->records_end) / record_size * record_size;
 
-    shmprof_pack_map(packer, 4);
+    shmprof_pack_map(packer, 5);
+    shmprof_pack_word(packer, "since_llvm_21");
+    shmprof_pack_number(packer, llvm->since_llvm_21 != 0);
     shmprof_pack_word(packer, "raw_version");
     shmprof_pack_number(packer, *llvm->version);
     shmprof_pack_word(packer, "counters_delta");
@@ -178,6 +180,7 @@ const struct shmprof_claim *shmprof_llvm_claim(struct shmprof_module *module) {
     const struct record_layout *layout = layout_of(module);
     uint64_t lanes[2] = {SHMPROF_MANIFEST_VERSION, module_words(module)};
     mix(lanes, *llvm->version);
+    mix(lanes, llvm->since_llvm_21 != 0);
     mix(lanes, distance(llvm->records, module->counters));
     mix_bytes(lanes, module->build_id, build_id_size(module));
     mix_bytes(lanes, llvm->names, distance(llvm->names, llvm->names_end));

@@ -24,6 +24,7 @@ extern const char __llvm_profile_filename[] WEAK;
 WEAK void __llvm_profile_initialize_file(void);
 WEAK int __llvm_profile_is_continuous_mode_enabled(void);
 WEAK void lprofSetupValueProfiler(void);
+WEAK void __llvm_write_custom_profile(void);
 __attribute__((weak)) int __real___llvm_profile_write_file(void);
 __attribute__((weak)) int __real___llvm_profile_dump(void);
 __attribute__((weak)) void __real___llvm_profile_reset_counters(void);
@@ -44,7 +45,8 @@ struct shmprof_module shmprof_self = {
              .bitmap = __start___llvm_prf_bits,
              .bitmap_end = __stop___llvm_prf_bits,
              .version = &__llvm_profile_raw_version,
-             .file_pattern = __llvm_profile_filename},
+             .file_pattern = __llvm_profile_filename,
+             .since_llvm_21 = (uintptr_t)__llvm_write_custom_profile},
 };
 
 /* Records why this module's counts are no longer exact. */

@@ -46,6 +46,7 @@ struct shmprof_llvm {
     const char *bitmap, *bitmap_end;
     const uint64_t *version;
     const char *file_pattern;
+    uintptr_t since_llvm_21; /* not 0 if the runtime has a function that was added then */
     bool continuous;
 };
 

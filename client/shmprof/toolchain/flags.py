@@ -23,9 +23,12 @@ _WRAPPED = (
     "merge_from_buffer",
 )
 
-# With `initialize` wrapped, nothing else would pull the stock file writer out of its archive.
+# Our object comes last, when the archives that it needs have been searched already: the stock file
+# writer, which nothing else pulls in once `initialize` is wrapped, and glibc's libc_nonshared.a.
+_NEEDED = ("__llvm_profile_get_filename", "atexit", "pthread_atfork")
+
 LINKER_OPTIONS = "-Wl," + ",".join(
-    [f"--wrap=__llvm_profile_{name}" for name in _WRAPPED] + ["-u,__llvm_profile_get_filename"]
+    [f"--wrap=__llvm_profile_{name}" for name in _WRAPPED] + [f"-u,{name}" for name in _NEEDED]
 )
 BUILD_ID_OPTION = "-Wl,--build-id"
 

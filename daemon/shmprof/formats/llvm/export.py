@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from shmprof.formats.lines import Lines, parse_lcov
 from shmprof.formats.llvm import llvm_cov
 from shmprof.formats.llvm.binaries import Binaries
-from shmprof.formats.llvm.profdata import encode_profdata
+from shmprof.formats.llvm.profdata import encode_profdata, needs_short_hashes
 from shmprof.formats.llvm.profile import (
     VARIANT_IR,
     Module,
@@ -71,7 +71,8 @@ def export_profdata(snapshot: Snapshot, binaries: Sequence[str], remarks: Remark
             "value profiles (indirect call targets and memory operation sizes) are not collected, "
             "so their sites are empty"
         )
-    return encode_profdata(profile)
+    all_recent = all(module.since_llvm_21 for _, module in modules)
+    return encode_profdata(profile, all_recent and needs_short_hashes(profile))
 
 
 def _refuse_mixed_variants(snapshot: Snapshot, modules: list[tuple[Series, Module]]) -> None:

@@ -95,6 +95,7 @@ class Module:
                 + f", and this shmprof reads {' and '.join(map(str, _RECORDS))}",
                 "Upgrade shmprof, or build with clang 14 to 22.",
             )
+        self.since_llvm_21 = bool(body.get("since_llvm_21", int))
         self.names_section = body.get("names", bytes)
         self._names = decode_names(self.names_section)
         self._functions = _decode_records(body, _RECORDS[version], layout.words)

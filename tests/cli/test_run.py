@@ -1,0 +1,101 @@
+"""`shmprof run`"""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from shmprof.profile.snapshot_file import load
+from tests.support.commands import SHMPROF, error_of, run, shmprof
+from tests.support.processes import calls_in
+
+
+@pytest.fixture(params=["private", "named"])
+def env(request, start_daemon):
+    return start_daemon().env if request.param == "named" else {}
+
+
+def test_it_saves_the_counts_of_the_command_and_its_children(build):
+    script = f"{build.driver()} 'work 2' && {build.driver()} 'children 2 work 3'"
+    result = shmprof("run", "--name", "suite", "--label", "job=1", "--", "sh", "-c", script)
+    snapshot = load("shmprof.snapshot")
+    assert (calls_in(snapshot)["handler"], str(snapshot.series[0].source)) == (8, "suite{job=1}")
+    assert (result.stderr, os.listdir()) == ("", ["shmprof.snapshot"])
+
+
+def test_with_a_named_daemon_it_saves_nothing_and_with_o_it_keeps_to_itself(daemon, build):
+    shmprof(
+        "run",
+        "--socket",
+        os.path.relpath(daemon.socket),
+        "--",
+        "env",
+        "-C",
+        "/",
+        build.driver(),
+        "work 2",
+    )
+    shmprof("run", "-o", "own", "--", build.driver(), "work 3", env=daemon.env)
+    assert (daemon.calls()["handler"], calls_in(load("own"))["handler"]) == (2, 3)
+    assert sorted(os.listdir()) == ["daemon", "own"]
+
+
+def test_it_ends_as_the_command_does(env, build):
+    shmprof("run", build.driver(), "exit 42", env=env, status=42)
+    shmprof("run", "--", build.driver(), "abort", env=env, status=-signal.SIGABRT)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1])
+def test_it_passes_a_signal_on_and_still_saves(start, build, number):
+    server = start(SHMPROF, "run", "--", build.driver()).do("work 7")
+    server.process.send_signal(number)
+    assert server.process.wait() == -number
+    assert calls_in(load("shmprof.snapshot"))["handler"] == 7
+
+
+def test_the_command_inherits_no_signal_state_limit_or_descriptor_of_ours(env):
+    script = "env --list-signal-handling true 2>&1; ulimit -n; umask; ls /proc/self/fd"
+    command = ["bash", "-c", script]
+    assert shmprof("run", "--", *command, env=env).stdout == run(*command).stdout
+
+
+def test_its_own_failures_are_125_to_127(env):
+    Path("plain").touch()
+    assert "No such file" in error_of("run", "--", "./missing", env=env, status=127)
+    assert "Permission denied" in error_of("run", "--", "./plain", env=env, status=126)
+    assert "255 bytes" in error_of("run", "--name", "n" * 300, "--", "true", env=env, status=125)
+    assert not os.path.exists("shmprof.snapshot")
+
+
+def test_it_fails_before_the_command_runs_if_the_counts_would_be_lost():
+    assert "no daemon" in error_of("run", "--socket", "missing", "--", "touch", "ran", status=125)
+    assert "cannot write" in error_of("run", "-o", "missing/out", "--", "touch", "ran", status=125)
+    assert os.listdir() == []
+
+
+def test_a_binary_that_was_not_linked_with_shmprof_is_named(env, build):
+    (line,) = shmprof("run", "--", build.driver(stock=True), "work 1", env=env).stderr.splitlines()
+    assert "was not linked with shmprof. Build it with `shmprof cc" in line
+
+
+def test_it_says_why_nothing_attached_and_does_not_leave_the_last_runs_counts(build):
+    shmprof("run", "--", build.driver(), "work 1")
+    program = build.driver("-mllvm", "-runtime-counter-relocation")
+    said = shmprof("run", "--", program, "work 1", env={"LLVM_PROFILE_FILE": "%c.profraw"}).stderr
+    assert "nothing attached" in said
+    assert "continuous mode" in said
+    assert load("shmprof.snapshot").series == ()
+
+
+def test_it_warns_of_processes_that_outlive_the_command(start, build):
+    server = start(SHMPROF, "run", "--", build.driver()).do("work 2")
+    server("daemonise")
+    assert "still running" in server.process.stderr.readline()
+    assert calls_in(load("shmprof.snapshot"))["handler"] == 2
+
+
+def test_it_works_from_a_deep_temporary_directory(build, here):
+    (deep := here / ("d" * 120)).mkdir()
+    shmprof("run", "--", build.driver(), "work 2", env={"TMPDIR": deep})
+    assert calls_in(load("shmprof.snapshot"))["handler"] == 2

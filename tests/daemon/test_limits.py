@@ -1,0 +1,125 @@
+"""Past a limit, one client is refused and the others are served."""
+
+import contextlib
+import errno
+import os
+
+import pytest
+
+from shmprof.protocol.errors import RefusedError
+from shmprof.protocol.messages import Role
+from tests.support.client import RawClient, manifest, region_bytes
+from tests.support.commands import NOBODY, run
+from tests.support.processes import Daemon, loss_kinds
+from tests.support.users import as_user
+
+
+@pytest.mark.parametrize(
+    ("setting", "request_fields", "code"),
+    [
+        ("region_size = '1 MiB'", {"size": 2 << 20}, errno.EFBIG),
+        ("manifest_size = '64 KiB'", {"described": manifest(body=bytes(70_000))}, errno.EFBIG),
+        ("labels = 2", {"labels": b"a=1,b=2,c=3"}, errno.E2BIG),
+        ("message_size = 4096", {"name": b"n" * 5000}, errno.EMSGSIZE),
+        ("memory_per_user = '1 MiB'", {"size": 2 << 20}, errno.ENOMEM),
+        ("disk_per_user = '64 KiB'", {"described": manifest(body=bytes(70_000))}, errno.EDQUOT),
+    ],
+    ids=lambda value: value.split()[0] if isinstance(value, str) else "",
+)
+def test_a_request_past_a_limit_is_refused_by_that_limits_name(
+    start_daemon, build, setting, request_fields, code
+):
+    daemon = start_daemon(config=f"[limits]\n{setting}")
+    with (
+        RawClient(daemon.socket) as client,
+        pytest.raises(RefusedError, match=setting.split()[0]) as raised,
+    ):
+        client.attach(**request_fields)
+    assert raised.value.errno == code
+    run(build.driver(), "work 1", env=daemon.env)
+    assert daemon.calls()["handler"] == 1
+
+
+@pytest.mark.parametrize(
+    "setting", ["connections_per_user = 3", "regions_per_user = 3", "memory_per_user = 40000"]
+)
+def test_one_user_at_a_limit_does_not_keep_another_out(root, start_daemon, start, setting):
+    daemon = start_daemon(config=f"[limits]\n{setting}")
+    with contextlib.ExitStack() as stack:
+        with pytest.raises(RefusedError, match=setting.split()[0]):
+            for _ in range(4):
+                with as_user(NOBODY):
+                    client = stack.enter_context(RawClient(daemon.socket))
+                with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+                    client.attach()
+                    continue
+                client.receive()
+        assert start(env=daemon.env, user=NOBODY)("status") < 0
+        start(env=daemon.env).do("status", "work 1")
+    daemon.wait_for_folds(left=1)
+    start(env=daemon.env, user=NOBODY).do("status")
+
+
+def test_a_user_cannot_take_all_of_the_daemons_descriptors(root, here, start):
+    daemon = Daemon(here / "daemon", prefix=["prlimit", "--nofile=200:200"])
+    with daemon, contextlib.ExitStack() as stack:
+        with as_user(NOBODY):
+            for _ in range(300):
+                client = stack.enter_context(RawClient(daemon.socket))
+        with pytest.raises(RefusedError, match="share of the daemon's descriptors"):
+            client.receive()
+        start(env=daemon.env).do("status", "work 1")
+        assert daemon.calls()["handler"] == 1
+
+
+def test_a_child_past_a_limit_is_a_named_loss(start_daemon, start):
+    daemon = start_daemon(config="[limits]\nregions_per_user = 1")
+    start(env=daemon.env).do("children 2 work 1")
+    (loss,) = daemon.snapshot().losses
+    assert (loss.kind, loss.times, "regions_per_user" in loss.detail) == ("refused", 2, True)
+
+
+def test_forgetting_makes_room_for_new_series(start_daemon, start, build):
+    daemon = start_daemon(config="[limits]\nseries_per_user = 2")
+    for name in "ab":
+        run(build.driver(), "pid", env=daemon.env | {"SHMPROF_NAME": name})
+    daemon.wait_for_folds()
+    assert start(env=daemon.env)("status") == -errno.EDQUOT
+    daemon.forget()
+    assert start(env=daemon.env)("status") == 0
+
+
+def test_clients_that_stall_hold_nobody_up(daemon, start):
+    with RawClient(daemon.socket) as silent, RawClient(daemon.socket) as deaf:
+        silent.send(
+            "attach",
+            name=b"slow",
+            labels=b"",
+            size=4096,
+            modules=b"k" * 16 + (9).to_bytes(8, "little"),
+        )
+        for _ in range(2000):
+            deaf.send("snapshot", Role.CONTROL, select={})
+        start(env=daemon.env).do("status", "work 1")
+        assert daemon.calls()["handler"] == 1
+        assert deaf.receive()[0].get("op", str) == "payload"
+        with pytest.raises(RefusedError, match="has not been read"):
+            deaf.receive()
+    assert loss_kinds(daemon.snapshot()) == ["unfinished"]
+
+
+def test_an_attach_does_not_wait_for_a_snapshot_that_is_under_way(daemon, start, build):
+    with RawClient(daemon.socket) as client:
+        client.attach()
+        client.write(region_bytes([1] * 512))
+    daemon.wait_for_folds()
+    # A pipe in place of the manifest holds the snapshot up for as long as we like.
+    (path,) = (daemon.state / "builds").iterdir()
+    path.unlink()
+    os.mkfifo(path)
+    with RawClient(daemon.socket) as reader:
+        reader.send("snapshot", Role.CONTROL, select={})
+        with open(path, "wb") as pipe:
+            start(env=daemon.env).do("status", "children 1 work 1")
+            pipe.write(manifest())
+        assert reader.receive()[0].get("op", str) == "payload"

@@ -1,0 +1,1 @@
+"""What the tests, soaks and benchmarks share."""

@@ -1,0 +1,97 @@
+"""Real programs from Debian, fetched when a test needs them and kept in .cache."""
+
+import fcntl
+import os
+import re
+import shutil
+from pathlib import Path
+
+from tests.support.commands import ROOT, run
+from tests.support.compilers import CLANG
+
+CACHE = ROOT / ".cache" / "debian"
+
+
+def _apt(kind, *arguments, cwd, options=()):
+    """apt-get with lists of our own, so that it needs no rights and changes nothing."""
+    home = CACHE / f"apt-{kind}"
+    for directory in ("lists/partial", "sources"):
+        (home / directory).mkdir(parents=True, exist_ok=True)
+    for path in [Path("/etc/apt/sources.list"), *Path("/etc/apt/sources.list.d").glob("*")]:
+        if path.is_file() and "debian" in (text := path.read_text()):
+            text = re.sub(r"(?m)^(Types: )?deb(?=\s)", rf"\g<1>{kind}", text)
+            (home / "sources" / path.name).write_text(text)
+    settings = [f"Dir::Etc::SourceParts={home}/sources", f"Dir::Etc::SourceList={home}/none"]
+    settings += [f"Dir::State::Lists={home}/lists", f"Dir::Cache={home}", *options]
+    settings += ["APT::Sandbox::User=root"] if os.geteuid() == 0 else []
+    command = ["apt-get", "-qq", *(f"-o{setting}" for setting in settings)]
+    run(*command, "update", status=None)
+    run(*command, *arguments, cwd=cwd)
+
+
+def _cached(name, fetch):
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (CACHE / name).exists():
+            scratch = CACHE / "partial"
+            shutil.rmtree(scratch, ignore_errors=True)
+            scratch.mkdir()
+            fetch(scratch).rename(CACHE / name)
+    return CACHE / name
+
+
+def source_of(package, destination):
+    """Copy a source package, with Debian's patches applied, to `destination`."""
+
+    def fetch(scratch):
+        _apt("deb-src", "source", package, cwd=scratch)
+        return next(path for path in scratch.iterdir() if path.is_dir())
+
+    return Path(shutil.copytree(_cached(package, fetch), destination, symlinks=True))
+
+
+def files_of(package, architecture):
+    """The unpacked files of another architecture's package."""
+
+    def fetch(scratch):
+        options = [f"APT::Architecture={architecture}", f"APT::Architectures::={architecture}"]
+        _apt("deb", "download", f"{package}:{architecture}", cwd=scratch, options=options)
+        run("dpkg-deb", "-x", *scratch.glob("*.deb"), scratch / "files")
+        return scratch / "files"
+
+    return _cached(f"{package}-{architecture}", fetch)
+
+
+def build_lua(directory, name, *compiler):
+    """Lua's interpreter at -O2, from a copy of the source in `directory`."""
+    if not (directory / "lua-source").exists():
+        source_of("lua5.4", directory / "lua-source")
+    sources = sorted(
+        set((directory / "lua-source/src").glob("*.c")) - {directory / "lua-source/src/luac.c"}
+    )
+    (directory / "lua5.4-deb-multiarch.h").write_text('#define DEB_HOST_MULTIARCH "none"\n')
+    run(
+        *compiler,
+        "-O2",
+        "-w",
+        "-DLUA_USE_POSIX",
+        f"-I{directory}",
+        *sources,
+        "-lm",
+        "-o",
+        directory / name,
+    )
+    return directory / name
+
+
+def build_redis(directory):
+    """Redis as it comes, with only its compiler replaced."""
+    source = source_of("redis", directory / "redis")
+    variables = [f"CC=shmprof cc {CLANG}", "MALLOC=libc", "OPTIMIZATION=-O1"]
+    variables += [
+        "CFLAGS=-fprofile-instr-generate -fcoverage-mapping",
+        "LDFLAGS=-fprofile-instr-generate",
+    ]
+    run("make", "-j2", "-C", source / "src", "redis-server", *variables)
+    return source / "src" / "redis-server"

@@ -1,0 +1,62 @@
+"""Reading profiles with the stock tools, for expected values."""
+
+import re
+from pathlib import Path
+
+from tests.support.commands import run, shmprof
+from tests.support.compilers import LLVM_PROFDATA
+
+
+def counters_in(*files, tool=LLVM_PROFDATA):
+    """{(name, hash): (counters, number of value sites by kind)} of the merged files."""
+    text = run(tool, "merge", "--text", *files, "-o", "-").stdout
+    found = {}
+    for record in text.split("\n\n"):
+        pattern = (
+            r"([^\n]+)\n# Func Hash:\n(\d+)\n# Num Counters:\n\d+\n# Counter Values:\n([\d\n]+)"
+        )
+        if match := re.search(pattern, record):
+            sites = re.findall(r"# NumValueSites:\n(\d+)", record)
+            found[match[1], int(match[2])] = ([int(word) for word in match[3].split()], sites)
+    assert found, text
+    return found
+
+
+def stock_calls(*files, tool=LLVM_PROFDATA):
+    counters = counters_in(*files, tool=tool)
+    return {re.split("[:;]", name)[-1]: values[0] for (name, _), (values, _) in counters.items()}
+
+
+def run_stock(*command, directory, **options):
+    """Run a stock instrumented program, and return its output and its profiles."""
+    raw = Path(directory) / "stock"
+    output = run(*command, env={"LLVM_PROFILE_FILE": raw / "%p-%m.profraw"}, **options).stdout
+    return output, sorted(raw.iterdir())
+
+
+def read_lcov(text):
+    """{file: {"DA": {line: count}, "FNDA": {name: count}, "BRDA": {(line, block, n): count}}}"""
+    files = {}
+    for line in text.splitlines():
+        kind, _, rest = line.partition(":")
+        fields = rest.split(",")
+        if kind == "SF":
+            file = files[rest] = {"DA": {}, "FNDA": {}, "BRDA": {}}
+        elif kind == "DA":
+            file[kind][int(fields[0])] = int(fields[1])
+        elif kind == "FNDA":
+            file[kind][fields[1]] = int(fields[0])
+        elif kind == "BRDA":
+            file[kind][tuple(map(int, fields[:3]))] = 0 if fields[3] == "-" else int(fields[3])
+    return files
+
+
+def export_lcov(*arguments, **options):
+    """Our lcov export, parsed and keyed by each file's base name, and what it said."""
+    result = shmprof("export", "--format", "lcov", "-o", "-", *arguments, **options)
+    return {Path(path).name: file for path, file in read_lcov(result.stdout).items()}, result.stderr
+
+
+def export_profdata(path, *arguments, **options):
+    shmprof("export", "--format", "profdata", "-o", path, *arguments, **options)
+    return path
