@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 LIBRARY := client/shmprof/toolchain/native/libshmprof.o
 C_SOURCES := $(wildcard client/c/*.[ch] client/c/include/*.h protocol/include/*.h)
-C_FILES := $(C_SOURCES) $(wildcard tests/programs/*.[ch] tests/programs/*.cpp)
+C_FILES := $(C_SOURCES) $(wildcard tests/*/*.[ch] tests/programs/*.[ch]pp deploy/demo/*.c)
 PYTEST := "$(BIN)/python" -m pytest
 
 export PATH := $(BIN):$(PATH)
@@ -18,7 +18,7 @@ test: packages-test $(LIBRARY)
 	$(PYTEST) -n 2 -m "not wide"
 
 test-wide: packages-wide $(LIBRARY)
-	$(PYTEST) -n 2 -m wide
+	$(PYTEST) -n 2 --dist loadgroup -m wide
 
 lint: packages-demo $(LIBRARY)
 	ruff check

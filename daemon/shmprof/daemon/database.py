@@ -46,16 +46,23 @@ class Database:
         with self.explained():
             version = self._inspect(len(migrations))
             self.connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-            if version == 0:
-                self.connection.execute("PRAGMA auto_vacuum = FULL")
-            self.connection.execute("PRAGMA journal_mode = WAL")
-            self.connection.execute(f"PRAGMA synchronous = {synchronous}")
-            self.connection.execute("PRAGMA journal_size_limit = 0")
-            for number, step in enumerate(migrations[version:], version + 1):
-                self.connection.executescript(
-                    f"BEGIN; {step}; PRAGMA application_id = {_APPLICATION_ID};"
-                    f"PRAGMA user_version = {number}; COMMIT"
-                )
+            try:
+                self._prepare(version, migrations, synchronous)
+            except sqlite3.Error:
+                self.close()
+                raise
+
+    def _prepare(self, version: int, migrations: Sequence[str], synchronous: str) -> None:
+        if version == 0:
+            self.connection.execute("PRAGMA auto_vacuum = FULL")
+        self.connection.execute("PRAGMA journal_mode = WAL")
+        self.connection.execute(f"PRAGMA synchronous = {synchronous}")
+        for number, step in enumerate(migrations[version:], version + 1):
+            self.connection.executescript(
+                f"BEGIN; {step}; PRAGMA application_id = {_APPLICATION_ID};"
+                f"PRAGMA user_version = {number}; COMMIT"
+            )
+        self.connection.execute("PRAGMA journal_size_limit = 0")
 
     def _inspect(self, newest: int) -> int:
         """Read-only, so that a file that we refuse stays exactly as it was."""

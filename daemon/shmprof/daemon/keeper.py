@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from shmprof.daemon.access import Peer
 from shmprof.daemon.config import Config
+from shmprof.daemon.database import StateError
 from shmprof.daemon.ledger import Ledger, View
 from shmprof.daemon.quotas import Quotas
 from shmprof.daemon.readings import Readings
@@ -18,7 +19,7 @@ from shmprof.daemon.region import Region
 from shmprof.daemon.registry import Registry
 from shmprof.daemon.state import State
 from shmprof.protocol.errors import ShmprofError
-from shmprof.protocol.source import Selector
+from shmprof.protocol.source import Selector, Source
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -79,7 +80,7 @@ class Keeper:
             for loss in self._registry.take_losses():
                 if selector.build or not view.shows(loss.source):
                     self._registry.report(loss)
-            await self._sweep()
+            await self._attempt(self._sweep())
             await self._collect_manifests()
             return count
 
@@ -158,6 +159,20 @@ class Keeper:
         families = {id(region.keys) for region in ended}
         parents = [region for region in regions if region.children and id(region.keys) in families]
         await self._census(parents + ended)
+        try:
+            await self._fold(ended)
+        except StateError:
+            # One damaged series must not keep all the others from being folded.
+            by_source: defaultdict[Source, list[Region]] = defaultdict(list)
+            for region in ended:
+                if region.id in self._registry.regions:
+                    by_source[region.writer.source].append(region)
+            for group in by_source.values() if len(by_source) > 1 else ():
+                with contextlib.suppress(StateError):
+                    await self._fold(group)
+            raise
+
+    async def _fold(self, ended: list[Region]) -> None:
         losses = self._registry.take_losses()
         try:
             await self.run(self.ledger.fold, ended, losses)

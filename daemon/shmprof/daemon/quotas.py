@@ -13,6 +13,10 @@ from shmprof.protocol.source import Source
 
 # Descriptors for the databases, the listeners, payloads and what is passing through.
 _RESERVED_DESCRIPTORS = 64
+# How much a user may take of the descriptors that the others have left. Connections go on a little
+# longer than regions, so that a user who is refused can still look and forget.
+_SHARE_FOR_REGIONS = 0.85
+_SHARE_FOR_CONNECTIONS = 0.9
 
 
 def raise_descriptor_limit() -> None:
@@ -45,18 +49,16 @@ class Quotas:
         if self._connections[owner] >= limit:
             what = f"user {owner} has too many connections"
             raise _over(errno.EMFILE, what, "connections_per_user", limit, "Close some")
-        # A connection gets in a little longer than a region, so that its owner can still look.
-        self._check_descriptors(owner, slack=_RESERVED_DESCRIPTORS // 4)
+        self._check_descriptors(owner, _SHARE_FOR_CONNECTIONS)
         self._connections[owner] += 1
 
     def remove_connection(self, owner: int) -> None:
         self._connections[owner] -= 1
 
-    def _check_descriptors(self, owner: int, slack: int = 0) -> None:
-        """A user may take up to nine tenths of what the others have left."""
+    def _check_descriptors(self, owner: int, share: float) -> None:
         own = self._connections[owner] + self._regions[owner]
         others = self._connections.total() + self._regions.total() - own
-        if own >= (self._descriptors - others) * 0.9 + slack:
+        if own >= (self._descriptors - others) * share:
             raise RefusedError(
                 errno.EMFILE,
                 f"user {owner} has used their share of the daemon's descriptors",
@@ -93,7 +95,7 @@ class Quotas:
         if self._regions[owner] >= limit:
             what = f"user {owner} has too many regions"
             raise _over(errno.EMFILE, what, "regions_per_user", limit, "End some processes")
-        self._check_descriptors(owner)
+        self._check_descriptors(owner, _SHARE_FOR_REGIONS)
         self._check_memory(owner, 0 if backing == "file" else charge)
         self._check_disk(owner, charge if backing == "file" else 0)
 

@@ -87,6 +87,7 @@ class Server:
                 "Name one with --socket or SHMPROF_SOCKET.",
             )
         path = path or address.SYSTEM_SOCKET
+        address.check_length(path)
         # A second daemon should hear about the socket, not about the state directory.
         with contextlib.suppress(OSError):
             remove_if_stale(path)

@@ -1,0 +1,60 @@
+"""The demo does the same job from the checkout, a wheel and a git URL, and for an ordinary user."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.commands import NOBODY, ROOT, run
+
+DEMO = ROOT / "deploy/demo/demo.py"
+
+
+def assert_shows_the_right_counts(output):
+    counts = re.findall(r"(\d+)  server\.c:handle_([gs]et)", output)
+    assert counts == [("100", "get"), ("7", "set"), ("100", "get"), ("10", "set")]
+
+
+def copy_of_the_checkout(destination):
+    listed = run("git", "ls-files", "-co", "--exclude-standard", "-z", cwd=ROOT).stdout
+    for name in filter(None, listed.split("\0")):
+        if (ROOT / name).exists():
+            (destination / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, destination / name)
+    return destination
+
+
+def test_the_demo():
+    assert_shows_the_right_counts(run(sys.executable, DEMO).stdout)
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_works_without_the_checkout(here, source):
+    checkout = copy_of_the_checkout(here / "checkout")
+    if source == "wheel":
+        run(sys.executable, "-m", "build", "--outdir", "dist", checkout)  # by way of the sdist
+        (requirement,) = Path("dist").glob("*-linux_*.whl")
+    else:
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        for command in (["init"], ["add", "."], [*identity, "commit", "-m", "Test"]):
+            run("git", *command, cwd=checkout)
+        requirement = f"git+file://{checkout}"
+    run(sys.executable, "-m", "venv", "with space")
+    run("with space/bin/python", "-m", "pip", "install", requirement)
+    shutil.rmtree(checkout)
+    assert_shows_the_right_counts(run(here / "with space/bin/python", DEMO).stdout)
+
+
+@pytest.mark.wide
+@pytest.mark.timeout(900)
+def test_an_ordinary_user_runs_the_demo_and_the_restart_tests(root, here):
+    checkout = copy_of_the_checkout(here / "home/checkout")
+    run("chown", "-R", f"{NOBODY}:{NOBODY}", here / "home")
+    env = {"HOME": here / "home", "PATH": "/usr/bin:/bin", "CI": "", "XDG_CACHE_HOME": ""}
+    user = {"user": NOBODY, "group": NOBODY, "extra_groups": [], "cwd": checkout, "env": env}
+    assert_shows_the_right_counts(run("make", "demo", **user).stdout)
+    tests = ["tests/daemon/test_durable.py", "-k", "chaos or restart_keeps"]
+    assert "9 passed" in run(checkout / ".venv/bin/python", "-m", "pytest", *tests, **user).stdout
