@@ -41,8 +41,8 @@ static int attach_through(struct shmprof_process *process, int connection, const
     if (result >= 0) {
         struct shmprof_region region;
         shmprof_lock(process);
-        result =
-            shmprof_region_open(process, &region, result, shmprof_header_space(process), false);
+        result = shmprof_region_open(process, &region, result,
+                                     shmprof_placement_size(process, false), false);
         if (result == 0)
             result = shmprof_placement_enter(process, &region, flags);
         if (result == 0)

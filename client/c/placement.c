@@ -167,8 +167,10 @@ int shmprof_placement_leave(struct shmprof_process *process) {
                 fetch_add(&process->region.header->dropped, 1);
             return shmprof_fail(process, result, "cannot detach %s", module->path);
         }
-        if (load_acquire(&module->holder) == HELD_BY_REGION)
+        if (load_acquire(&module->holder) == HELD_BY_REGION) {
+            shmprof_lineage_forget(module);
             let_go(module);
+        }
     }
     shmprof_region_close(&process->region);
     return 0;

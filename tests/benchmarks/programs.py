@@ -27,7 +27,7 @@ def _object(index):
 
 
 def large_program(directory, main, functions):
-    """Returns the program linked with shmprof and without. Its `run_all(v)` calls every function."""
+    """The program linked with shmprof, and without. Its `run_all(v)` calls every function."""
     parts = range(functions // FUNCTIONS_PER_FILE)
     with ThreadPoolExecutor(2) as pool:
         objects = list(pool.map(_object, parts))

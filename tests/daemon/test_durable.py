@@ -188,7 +188,7 @@ def test_a_full_state_disk_refuses_new_processes_and_loses_nothing(
         refused = run(build.driver(), "work 100", env=daemon.env | {"SHMPROF_LOG": "stderr"})
         assert "Free space on its disk" in refused.stderr
         assert stock_calls("default.profraw")["handler"] == 100
-        server.do("children 1 work 4").kill()
+        server.do("children 1 work 4", f"load 0 {build.plugin()}", "call 0 9").kill()
         wait_until(lambda: any("totals.db" in line for line in daemon.log))
         assert (daemon.calls()["handler"], loss_kinds(daemon.snapshot())) == (7, ["refused"])
         with pytest.raises(RefusedError, match="Free space"):
@@ -197,7 +197,7 @@ def test_a_full_state_disk_refuses_new_processes_and_loses_nothing(
         (disk / "filler").unlink()
         daemon.wait_for_folds()
         daemon.kill()
-        assert daemon.start().calls()["handler"] == 7
+        assert (daemon.start().calls()["handler"], daemon.calls()["plugin_work"]) == (7, 9)
         daemon.stop()
 
 

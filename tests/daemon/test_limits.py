@@ -72,6 +72,17 @@ def test_a_user_cannot_take_all_of_the_daemons_descriptors(root, here, start):
         assert daemon.calls()["handler"] == 1
 
 
+def test_a_snapshot_that_is_too_large_can_be_had_in_parts(start_daemon):
+    daemon = start_daemon(config="[limits]\nsnapshot_size = 6000")
+    for name in (b"a", b"b"):
+        with RawClient(daemon.socket) as client:
+            client.attach(name)
+            client.write(region_bytes([2**50] * 512))
+    with pytest.raises(RefusedError, match="snapshot_size"):
+        daemon.snapshot()
+    assert len(daemon.snapshot(name="a").series) == 1
+
+
 def test_a_child_past_a_limit_is_a_named_loss(start_daemon, start):
     daemon = start_daemon(config="[limits]\nregions_per_user = 1")
     start(env=daemon.env).do("children 2 work 1")

@@ -23,7 +23,7 @@ os.execve(sys.argv[2], sys.argv[2:], os.environ | {"LISTEN_PID": str(os.getpid()
 
 
 class Manager:
-    """Follows sd_notify(3) and sd_listen_fds(3): it holds the sockets and the stored descriptors."""
+    """Follows sd_notify(3) and sd_listen_fds(3): holds the sockets and stored descriptors."""
 
     def __init__(self, directory, stack):
         self.directory, self.store, self.states = directory, {}, []

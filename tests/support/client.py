@@ -23,10 +23,10 @@ PAGE = 4096
 KEY = b"k" * 16
 
 
-def manifest(words=512, **changes):
-    fields = {"version": 1, "format": "test", "build_id": b"\x12\x34", "body": b""}
+def manifest(words=512, body=b"", **changes):
+    fields = {"version": 1, "format": "test", "build_id": b"\x12\x34"}
     fields |= {"segments": {"counters": "sum"}, "runs": [[0, words, "counters"]]}
-    return pack(fields | changes)
+    return pack(fields | changes | {"body": body})
 
 
 def region_bytes(counts, embedded=b"", header=None, entry=None, key=KEY):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import posix_ipc
 
+from shmprof.profile.output import sync_directory
 from shmprof.protocol.region import REGION_NAME, SPARE_SIZE
 from shmprof.transport.descriptor import Descriptor
 from shmprof.transport.memory import create_memfd
@@ -81,8 +82,7 @@ class Backings:
 
     def sync_removals(self) -> None:
         """So that a power cut cannot bring back a file whose counts are in the totals."""
-        with Descriptor(os.open(self._directories["file"], os.O_RDONLY)) as directory:
-            os.fsync(directory.fileno())
+        sync_directory(self._directories["file"])
 
     def names(self) -> Iterator[Name]:
         pattern = re.compile(rf"{self._prefix}-(\d+)-([0-9a-f]{{16}})")

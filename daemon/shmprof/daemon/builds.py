@@ -12,9 +12,9 @@ from collections import Counter
 from collections.abc import Callable, Container
 from typing import NamedTuple
 
-from shmprof.daemon.database import damaged, no_room
+from shmprof.daemon.database import StateError, damaged, no_room
 from shmprof.daemon.records import Records
-from shmprof.profile.output import replace_file
+from shmprof.profile.output import replace_file, sync_directory
 from shmprof.protocol.errors import MalformedError
 from shmprof.protocol.manifest import Layout, Manifest
 
@@ -35,6 +35,7 @@ class Builds:
         self._records = records
         self._lock = threading.Lock()
         self._layouts: dict[str, Layout] = {}
+        self._unsaved: dict[tuple[int, bytes], Manifest] = {}
         self._claims = {(row[0], row[1]): _Known(*row[2:]) for row in records.claims()}
         self._bytes: Counter[int] = Counter()
         for (owner, _), known in self._claims.items():
@@ -47,23 +48,42 @@ class Builds:
     def bytes_of(self, owner: int) -> int:
         return self._bytes[owner]
 
-    def learn(self, owner: int, key: bytes, data: bytes) -> None:
-        """Store a manifest for good. The first one under a key stays."""
+    def learn(self, owner: int, key: bytes, data: bytes, in_region: bool = False) -> None:
+        """
+        Take a manifest; the first one under a key stays. One that is `in_region` stays there until
+        the fold, so it need not be stored before `save`, and a full disk does not keep it from use.
+        """
         manifest = Manifest.parse(data)
         known = _Known(manifest.layout.build, max(len(data), _BLOCK))
-        path = self._path(known.build)
         with self._lock:
             if (owner, key) in self._claims:
                 return
             try:
-                if not os.path.exists(path):
-                    replace_file(path, data, 0o600)
-            except OSError as error:
-                raise no_room(self._directory, error.strerror) from error
-            self._records.add_claim(owner, key, *known)
+                self._store(owner, key, manifest)
+            except StateError:
+                if not in_region:
+                    raise
+                self._unsaved[owner, key] = manifest
             self._layouts[known.build] = manifest.layout
             self._claims[owner, key] = known
             self._bytes[owner] += known.size
+
+    def save(self) -> None:
+        """Call this before storing anything that refers to a build."""
+        with self._lock:
+            for claim, manifest in list(self._unsaved.items()):
+                self._store(*claim, manifest)
+                del self._unsaved[claim]
+
+    def _store(self, owner: int, key: bytes, manifest: Manifest) -> None:
+        build = manifest.layout.build
+        try:
+            if not os.path.exists(self._path(build)):
+                replace_file(self._path(build), manifest.data, 0o600)
+                sync_directory(self._directory)
+        except OSError as error:
+            raise no_room(self._directory, error.strerror) from error
+        self._records.add_claim(owner, key, build, max(len(manifest.data), _BLOCK))
 
     def layout(self, build: str) -> Layout:
         if (layout := self._layouts.get(build)) is None:
@@ -71,6 +91,9 @@ class Builds:
         return layout
 
     def manifest(self, build: str) -> Manifest:
+        for manifest in list(self._unsaved.values()):
+            if manifest.layout.build == build:
+                return manifest
         path = self._path(build)
         try:
             with open(path, "rb") as file:

@@ -107,6 +107,7 @@ class Limits:
     message_size: int = _setting(MAX_MESSAGE, _message_size)
     manifest_size: int = _setting(512 << 20, _size)
     region_size: int = _setting(4 << 30, _size)
+    snapshot_size: int = _setting(2 << 30, _size)
     labels: int = _setting(32, _count)
     connections_per_user: int = _setting(50_000, _count)
     regions_per_user: int = _setting(50_000, _count)

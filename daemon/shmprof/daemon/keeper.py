@@ -39,7 +39,7 @@ class Keeper:
         self._quotas = quotas
         self._config = config
         self._readings = Readings(state.store, state.builds, config.limits, boot)
-        self.ledger = Ledger(state, self._readings)
+        self.ledger = Ledger(state, self._readings, config.limits)
         self._thread = ThreadPoolExecutor(1, "ledger")
         self._turn = asyncio.Lock()
         self._user_turns: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)

@@ -8,18 +8,23 @@ never both.
 import contextlib
 import logging
 import time
-from collections.abc import Callable, Sequence, Set
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence, Set
+from typing import Any
 
 from shmprof.daemon.backings import Name
-from shmprof.daemon.config import Retention
+from shmprof.daemon.config import Limits, Retention
 from shmprof.daemon.database import StateError
+from shmprof.daemon.quotas import check_snapshot_size
 from shmprof.daemon.readings import Readings
 from shmprof.daemon.region import Region
 from shmprof.daemon.state import State
 from shmprof.daemon.store import Mark
+from shmprof.profile.encoding import encode_series
 from shmprof.profile.series import SeriesKey, Totals
-from shmprof.profile.snapshot import Snapshot
+from shmprof.profile.snapshot_file import encode_parts
 from shmprof.protocol.losses import Loss, LossKind, combine_losses
+from shmprof.protocol.manifest import Manifest
 from shmprof.protocol.processes import Listing
 from shmprof.protocol.source import Selector, Source
 
@@ -59,33 +64,55 @@ class View:
 
 
 class Ledger:
-    def __init__(self, state: State, readings: Readings) -> None:
+    def __init__(self, state: State, readings: Readings, limits: Limits) -> None:
+        self._limits = limits
         self._state = state
         self._store = state.store
         self._readings = readings
         self._released: list[int] = []
 
-    def snapshot(self, view: View) -> Snapshot:
+    def snapshot(self, view: View) -> bytes:
+        """A snapshot file. It goes source by source, so that few arrays exist at a time."""
         now = time.time()
-        totals = Totals()
+        work: defaultdict[Source, tuple[list[SeriesKey], list[Region]]] = defaultdict(
+            lambda: ([], [])
+        )
         for key in self._stored_keys(view):
-            if series := self._store.counts(key):
-                totals.absorb(series)
-        losses = self._stored_losses(view)
+            work[key.source][0].append(key)
         for region in view.regions:
+            work[region.writer.source][1].append(region)
+
+        losses = self._stored_losses(view)
+        encoded: list[dict[str, Any]] = []
+        manifests: dict[str, Manifest] = {}
+        size = 0
+        for keys, regions in work.values():
+            for key, series in self._add_up(keys, regions, view, losses).items():
+                # One process's counts are no state of the whole series, so their epoch differs.
+                series.epoch = self._store.epoch(key) ^ (view.selector.pid or 0)
+                encoded.append(encode_series(series))
+                size += sum(len(words["values"]) for words in encoded[-1]["segments"].values())
+                if key.build not in manifests:
+                    manifests[key.build] = self._state.builds.manifest(key.build)
+                    size += len(manifests[key.build].data)
+                check_snapshot_size(self._limits, size)
+        with contextlib.suppress(StateError):  # a full disk must not stop anyone from reading
+            self._store.save_epochs(now)
+        return encode_parts(encoded, manifests.values(), combine_losses(losses), now)
+
+    def _add_up(
+        self, stored: list[SeriesKey], regions: list[Region], view: View, losses: list[Loss]
+    ) -> Totals:
+        totals = Totals()
+        for series in filter(None, map(self._store.counts, stored)):
+            totals.absorb(series)
+        for region in regions:
             reading = self._readings.current(region, region in view.ended)
             losses += reading.losses
             for series in reading.series.values():
                 if view.selector.matches_build(series.layout):
                     totals.absorb(series)
-        for key, series in totals.items():
-            # One process's counts are no state of the whole series, so they get an epoch apart.
-            series.epoch = self._store.epoch(key) ^ (view.selector.pid or 0)
-        with contextlib.suppress(StateError):  # a full disk must not stop anyone from reading
-            self._store.save_epochs(now)
-        builds = {key.build for key in totals}
-        manifests = {build: self._state.builds.manifest(build) for build in builds}
-        return Snapshot.of(totals.values(), manifests, losses, now)
+        return totals
 
     def listing(self, view: View) -> Listing:
         processes, losses = [], self._stored_losses(view)
@@ -111,6 +138,13 @@ class Ledger:
         losses = self._store.losses(view.owner) + view.unsaved_losses
         return [loss for loss in losses if view.includes_stored and view.shows(loss.source)]
 
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[None]:
+        """For counts from regions, whose manifests have to be stored before they are."""
+        with self._store.transaction():
+            yield
+            self._state.builds.save()
+
     def fold(self, regions: Sequence[Region], losses: list[Loss]) -> None:
         """Add ended regions to the totals, all or none. The caller then calls `release`."""
         now = time.time()
@@ -121,7 +155,7 @@ class Ledger:
                 self._store.add_counts(series, now)
             totals.clear()
 
-        with self._store.transaction():
+        with self._transaction():
             self._store.clear_folded(self._released)
             losses = list(losses)
             buffered = 0
@@ -154,9 +188,12 @@ class Ledger:
         self._released += [region.id for region in regions]
 
     def checkpoint(self, regions: Sequence[Region]) -> None:
-        with self._store.transaction():
+        with self._transaction():
             for region in regions:
-                reading = self._readings.everything(region, ended=False)
+                try:
+                    reading = self._readings.everything(region, ended=False)
+                except StateError:
+                    continue  # its manifest is damaged, which its readers are told
                 # A reading with one of these is the last checkpoint itself.
                 fallen_back = {LossKind.DAMAGED, LossKind.UNRECOVERED}
                 if reading.series and not any(loss.kind in fallen_back for loss in reading.losses):
@@ -167,7 +204,7 @@ class Ledger:
     def forget(self, view: View) -> int:
         """End the epochs of the selected series, and return how many there were."""
         keys = set(self._stored_keys(view))
-        with self._store.transaction():
+        with self._transaction():
             for region in view.regions:
                 keys |= self._set_floor(region, view)
             for key in keys:

@@ -1,4 +1,4 @@
-"""The limits on what one user can take. Only the event loop uses this."""
+"""The limits on what one user can take. Only the event loop uses a Quotas."""
 
 import errno
 import resource
@@ -31,6 +31,12 @@ def _over(code: int, what: str, setting: str, limit: int, advice: str) -> Refuse
         f"{what} (limits.{setting} is {limit})",
         f"{advice}, or raise that limit in the daemon's config.",
     )
+
+
+def check_snapshot_size(limits: Limits, size: int) -> None:
+    if size > limits.snapshot_size:
+        what, advice = "the snapshot would be too large", "Select less with --name or --build"
+        raise _over(errno.EFBIG, what, "snapshot_size", limits.snapshot_size, advice)
 
 
 class Quotas:

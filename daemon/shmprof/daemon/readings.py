@@ -52,7 +52,7 @@ class Readings:
                 raise MalformedError("a manifest is larger than the daemon's limits allow")
             region.keys.add(entry.key)
             data = reader.bytes(entry.manifest, entry.manifest_size)
-            self._builds.learn(region.owner, entry.key, data)
+            self._builds.learn(region.owner, entry.key, data, in_region=True)
         if self._builds.find(region.owner, entry.key):
             region.keys.add(entry.key)
 

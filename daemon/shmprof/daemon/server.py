@@ -101,7 +101,8 @@ class Server:
                 stack.callback(listeners[-1].close)
         loop = asyncio.get_running_loop()
         for listener in listeners:
-            stack.callback(self._accept, listener)  # what is in the backlog has been sent for good
+            if not self._manager.listeners:  # the backlog goes with a socket of our own
+                stack.callback(self._accept, listener)
             loop.add_reader(listener.socket.fileno(), self._accept, listener)
             stack.callback(loop.remove_reader, listener.socket.fileno())
 

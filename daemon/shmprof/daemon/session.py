@@ -17,7 +17,6 @@ from shmprof.daemon.ledger import View
 from shmprof.daemon.quotas import Quotas
 from shmprof.daemon.registry import Registry
 from shmprof.profile.region_reader import Writer
-from shmprof.profile.snapshot_file import encode_snapshot
 from shmprof.protocol import messages
 from shmprof.protocol.errors import MalformedError, RefusedError, ShmprofError, VersionError
 from shmprof.protocol.fields import Fields, pack
@@ -190,8 +189,7 @@ class Session:
             self._connection.send(messages.reply("payload"), payload)
 
     async def _snapshot(self, message: Message) -> None:
-        ledger = self._services.keeper.ledger
-        await self._answer(message, lambda view: encode_snapshot(ledger.snapshot(view)))
+        await self._answer(message, self._services.keeper.ledger.snapshot)
 
     async def _ps(self, message: Message) -> None:
         ledger = self._services.keeper.ledger

@@ -23,6 +23,14 @@ def replace_file(path: StrPath, data: bytes, mode: int = 0o666) -> None:
         raise
 
 
+def sync_directory(path: StrPath) -> None:
+    fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
+
+
 def write_output(path: StrPath, data: bytes) -> None:
     """
     Write a file that the user named. A link is followed and an old file keeps its mode. A pipe or a

@@ -4,6 +4,8 @@ import os
 import stat
 import struct
 import zlib
+from collections.abc import Iterable
+from typing import Any
 
 from shmprof.profile.encoding import decode_series, decode_time, encode_series
 from shmprof.profile.output import write_output
@@ -31,12 +33,23 @@ _OTHER_FILES = {
 
 
 def encode_snapshot(snapshot: Snapshot) -> bytes:
+    series = map(encode_series, snapshot.series)
+    return encode_parts(series, snapshot.manifests.values(), snapshot.losses, snapshot.taken_at)
+
+
+def encode_parts(
+    series: Iterable[dict[str, Any]],
+    manifests: Iterable[Manifest],
+    losses: Iterable[Loss],
+    taken_at: float,
+) -> bytes:
+    """For a writer that encodes its series one by one, and never holds all of their arrays."""
     payload = pack(
         {
-            "taken_at": snapshot.taken_at,
-            "manifests": [manifest.data for manifest in snapshot.manifests.values()],
-            "series": [encode_series(series) for series in snapshot.series],
-            "losses": [loss.to_fields() for loss in snapshot.losses],
+            "taken_at": taken_at,
+            "manifests": [manifest.data for manifest in manifests],
+            "series": list(series),
+            "losses": [loss.to_fields() for loss in losses],
         }
     )
     header = _HEADER.pack(SNAPSHOT_MAGIC, SNAPSHOT_VERSION, zlib.crc32(payload), len(payload))

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+import msgpack
+
 from shmprof.protocol.errors import MalformedError, VersionError
 from shmprof.protocol.fields import Fields, checked
 
@@ -12,6 +14,10 @@ MANIFEST_VERSION = 1
 MAX_WORDS = 1 << 26
 MAX_SEGMENTS = 64
 MAX_BUILD_ID = 64
+MAX_LAYOUT_SIZE = 64 << 10
+
+# msgpack's byte strings, and how many bytes give their size.
+_BIN_WIDTHS = {0xC4: 1, 0xC5: 2, 0xC6: 4}
 
 # The segment that a reader adds for a module whose process has forked. It mirrors all its words.
 INHERITED = "inherited"
@@ -48,14 +54,14 @@ class Layout:
 class Manifest:
     layout: Layout
     data: bytes
+    body_at: int
 
     @classmethod
     def parse(cls, data: bytes) -> "Manifest":
-        fields = Fields.unpack(data)
+        fields, body_at = _split(data)
         version = fields.get("version", int)
         if not 1 <= version <= MANIFEST_VERSION:
             raise VersionError("a manifest", version, MANIFEST_VERSION)
-        fields.get("body", bytes)
         build_id = fields.get("build_id", bytes)
         if len(build_id) > MAX_BUILD_ID:
             raise MalformedError(f"a build id has more than {MAX_BUILD_ID} bytes")
@@ -73,10 +79,34 @@ class Manifest:
             lengths=lengths,
             words=sum(lengths.values()),
         )
-        return cls(layout, data)
+        return cls(layout, data, body_at)
 
-    def body(self) -> bytes:
-        return Fields.unpack(self.data).get("body", bytes)
+    def body(self) -> memoryview:
+        return memoryview(self.data)[self.body_at :]
+
+
+def _split(data: bytes) -> tuple[Fields, int]:
+    """
+    Return the fields before the body, and where the body starts. It comes last, so that a daemon
+    decodes only a bounded part, however large the manifest is.
+    """
+    unpacker = msgpack.Unpacker(max_buffer_size=MAX_LAYOUT_SIZE)
+    unpacker.feed(memoryview(data)[:MAX_LAYOUT_SIZE])
+    values = {}
+    try:
+        for _ in range(unpacker.read_map_header() - 1):
+            name = unpacker.unpack()
+            values[name] = unpacker.unpack()
+        last, at = unpacker.unpack(), unpacker.tell()
+        width = _BIN_WIDTHS[data[at]]
+    except (ValueError, TypeError, LookupError, msgpack.UnpackException) as error:
+        raise MalformedError(
+            f"a manifest is not a map of at most {MAX_LAYOUT_SIZE} bytes and then a body"
+        ) from error
+    start = at + 1 + width
+    if last != "body" or start + int.from_bytes(data[at + 1 : start], "big") != len(data):
+        raise MalformedError("a manifest does not end with its body")
+    return Fields(values), start
 
 
 def _parse_rules(fields: Fields) -> dict[str, Rule]:

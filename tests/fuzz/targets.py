@@ -1,0 +1,83 @@
+"""
+What the fuzzer feeds. Each target takes any bytes, and may raise ShmprofError and nothing else.
+Inputs that once broke one are kept in test_findings.py.
+"""
+
+import contextlib
+import json
+import struct
+import time
+import zlib
+
+import numpy as np
+
+from shmprof.formats.export import to_profdata
+from shmprof.formats.llvm.profile import Module
+from shmprof.profile.region_file import read_region_file
+from shmprof.profile.snapshot import merge
+from shmprof.profile.snapshot_file import SNAPSHOT_MAGIC, decode_snapshot, encode_snapshot
+from shmprof.protocol import messages
+from shmprof.protocol.errors import ShmprofError
+from shmprof.protocol.fields import Fields, pack
+from shmprof.protocol.manifest import Manifest
+from shmprof.protocol.processes import Listing
+from shmprof.protocol.source import Selector, Source
+from shmprof.report.counts import count_lines, summarise
+from shmprof.report.processes import process_lines
+from shmprof.transport.memory import write_payload
+
+
+def message(data):
+    fields = Fields.unpack(data)
+    parsers = [
+        lambda: messages.parse_role(fields),
+        lambda: messages.parse_claims(fields),
+        lambda: messages.parse_reply(data),
+        lambda: pack(
+            Source.from_client(
+                0, fields.get("name", bytes), fields.get("labels", bytes)
+            ).to_fields()
+        ),
+        lambda: str(Selector.from_fields(Fields(fields.get("select", dict)))),
+        lambda: list(process_lines(Listing.from_fields(fields), time.time())),
+    ]
+    for parse in parsers:
+        with contextlib.suppress(ShmprofError):
+            parse()
+
+
+def manifest(data):
+    parsed = Manifest.parse(data)
+    if parsed.layout.words < 100_000:
+        Module(parsed).profile(np.ones(parsed.layout.words, np.uint64))
+
+
+def region(data):
+    """Zeros are squeezed out of the input, or the fuzzer would spend its time on them."""
+    with write_payload(
+        b"".join(page.ljust(4096, b"\0") for page in data.split(b"PAGE")[:16])
+    ) as file:
+        _use(read_region_file(file.fileno()))
+
+
+def snapshot(data):
+    """The input is the payload, since no mutation would get past the checksum."""
+    header = struct.pack("<8sIIQ", SNAPSHOT_MAGIC, 1, zlib.crc32(data), len(data))
+    _use(decode_snapshot(header + data))
+
+
+def _use(loaded):
+    loaded = decode_snapshot(encode_snapshot(merge([loaded, loaded])))
+    summary = summarise(loaded, (), None)
+    json.dumps(summary, allow_nan=False)
+    assert all(line.isprintable() for line in count_lines(loaded, summary))
+    if loaded.series:
+        to_profdata(loaded)
+
+
+TARGETS = {target.__name__: target for target in (message, manifest, region, snapshot)}
+
+
+def feed(name, data):
+    with contextlib.suppress(ShmprofError):
+        TARGETS[name](data)
