@@ -10,8 +10,8 @@
 #include "text.h"
 
 /* Descriptors in flight are limited for each user, and past the limit that user's other programs
- * cannot send any. This lets about 80 wait for a stopped daemon, and holds the largest message. */
-#define SEND_BUFFER 32768
+ * cannot send any. This lets about 170 wait for a stopped daemon, and holds the largest message. */
+#define SEND_BUFFER 65536
 
 #define MAX_RECEIVED_FDS 2
 

@@ -23,28 +23,43 @@ static size_t family_size(const struct shmprof_module *module) {
     return sizeof(struct shmprof_family) + module_bytes(module);
 }
 
-static uint64_t any_bits(const uint64_t *block) {
-    uint64_t bits = 0;
-    for (size_t i = 0; i < BLOCK_WORDS; i++)
-        bits |= block[i];
-    return bits;
+/* This runs at every fork, so it goes through the arrays two words at a time. */
+typedef uint64_t pair __attribute__((vector_size(16), may_alias));
+
+static bool is_zero(pair bits) {
+    return !(bits[0] | bits[1]);
 }
 
-/* Writes only what changed: after a fork, the first write to each private page is a fault. */
+static void record_block(struct shmprof_module *module, size_t first, const uint64_t *at_birth) {
+    for (size_t i = first; i < first + BLOCK_WORDS; i++) {
+        uint64_t total = decode_word(&module->place, i, load_relaxed(&module->counters[i]));
+        module->at_fork[i] = total + (at_birth ? at_birth[i] : 0);
+    }
+}
+
+/* Writes only blocks that changed or are not zero: after a fork, the first write to a private page
+ * is a fault, and a shared page that is never written takes no memory. */
 static void record_totals(struct shmprof_module *module, const uint64_t *at_birth,
                           uint64_t *inherited) {
-    for (size_t first = 0; first < module_words(module); first += BLOCK_WORDS) {
-        const uint64_t *counters = module->counters;
-        if (!any_bits(counters + first) && !(at_birth && any_bits(at_birth + first)))
-            continue;
-        for (size_t i = first; i < first + BLOCK_WORDS; i++) {
-            uint64_t total = decode_word(&module->place, i, load_relaxed(&counters[i]));
-            total += at_birth ? at_birth[i] : 0;
-            if (module->at_fork[i] != total)
-                module->at_fork[i] = total;
-            if (inherited)
-                inherited[i] += total;
+    static const pair nothing[BLOCK_WORDS / 2];
+    for (size_t first = 0, words = module_words(module); first < words; first += BLOCK_WORDS) {
+        const pair *counters = (const pair *)(module->counters + first);
+        const pair *born_with = at_birth ? (const pair *)(at_birth + first) : nothing;
+        const pair *totals = (const pair *)(module->at_fork + first);
+        pair changes = {0, 0}, bits = {0, 0};
+#pragma GCC unroll 8
+        for (size_t i = 0; i < BLOCK_WORDS / 2; i++) {
+            pair total = counters[i] + born_with[i];
+            changes |= total ^ totals[i];
+            bits |= total;
         }
+        if (!is_zero(changes))
+            record_block(module, first, at_birth);
+        if (!inherited || is_zero(bits))
+            continue;
+#pragma GCC unroll 8
+        for (size_t i = 0; i < BLOCK_WORDS / 2; i++)
+            ((pair *)(inherited + first))[i] += totals[i];
     }
 }
 

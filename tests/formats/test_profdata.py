@@ -1,11 +1,12 @@
 """Our .profdata against llvm-profdata's."""
 
 import struct
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from shmprof.formats.llvm.profile import Module
+from shmprof.formats.export import to_profdata
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.fields import Fields, pack
 from shmprof.protocol.manifest import Manifest
@@ -117,7 +118,9 @@ def test_coverage_and_pgo_counters_are_refused_with_the_selectors_that_part_them
 )
 def test_a_body_that_cannot_be_read_is_refused_by_its_fault(daemon, build, changes, words):
     run(build.sample(), env=daemon.env)
-    (manifest,) = daemon.snapshot().manifests.values()
+    snapshot = daemon.snapshot()
+    (manifest,) = snapshot.manifests.values()
     body = pack(Fields.unpack(manifest.body()).values | changes)
     with pytest.raises(ShmprofError, match=words):
-        Module(Manifest.parse(pack(Fields.unpack(manifest.data).values | {"body": body})))
+        changed = Manifest.parse(pack(Fields.unpack(manifest.data).values | {"body": body}))
+        to_profdata(replace(snapshot, manifests={manifest.layout.build: changed}))

@@ -12,7 +12,8 @@ import zlib
 import numpy as np
 
 from shmprof.formats.export import to_profdata
-from shmprof.formats.llvm.profile import Module
+from shmprof.formats.llvm.profdata import encode_profdata
+from shmprof.formats.llvm.profile import Module, merge_profiles
 from shmprof.profile.region_file import read_region_file
 from shmprof.profile.snapshot import merge
 from shmprof.profile.snapshot_file import SNAPSHOT_MAGIC, decode_snapshot, encode_snapshot
@@ -49,7 +50,9 @@ def message(data):
 def manifest(data):
     parsed = Manifest.parse(data)
     if parsed.layout.words < 100_000:
-        Module(parsed).profile(np.ones(parsed.layout.words, np.uint64))
+        encode_profdata(
+            merge_profiles([Module(parsed).profile(np.ones(parsed.layout.words, np.uint64))])[0]
+        )
 
 
 def region(data):

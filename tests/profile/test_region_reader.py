@@ -1,5 +1,6 @@
 """Reading regions that were laid out by hand."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from shmprof.profile.region_reader import RegionReader
 from shmprof.profile.snapshot_file import load
 from shmprof.protocol.errors import ShmprofError
 from shmprof.transport.memory import create_memfd
-from tests.support.client import PAGE, manifest, region_bytes
+from tests.support.client import PAGE, RawClient, manifest, region_bytes
 from tests.support.processes import loss_kinds
 
 
@@ -35,6 +36,20 @@ def test_a_tagged_word_gets_its_own_correction_and_the_origin_comes_off():
         + np.array(corrections + origin, np.uint64).tobytes()
     )
     assert read(data).series[0].segments["counters"].tolist() == [3, 110, 1000, 10, 0]
+
+
+def test_a_mapped_array_adds_up_without_being_written_to(daemon):
+    words = 1 << 17
+    with contextlib.ExitStack() as stack:
+        for count in (1, 20, 300):
+            client = stack.enter_context(RawClient(daemon.socket))
+            client.attach(size=2 * PAGE + words * 8, described=manifest(words))
+            client.write(region_bytes([count] * words))
+        for _ in range(2):
+            assert set(daemon.snapshot().series[0].segments["counters"].tolist()) == {321}
+        daemon.forget()
+        client.write(region_bytes([305] * words))
+        assert set(daemon.snapshot().series[0].segments["counters"].tolist()) == {5}
 
 
 def test_a_module_that_never_became_ready_is_a_loss_and_not_a_count():

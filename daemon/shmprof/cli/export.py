@@ -5,7 +5,6 @@ import click
 from shmprof.cli.main import say
 from shmprof.cli.options import output_option, select_options
 from shmprof.cli.reading import read_snapshot, require_counts
-from shmprof.formats.export import to_lcov, to_profdata
 from shmprof.formats.lines import PathRules
 from shmprof.profile.output import check_output, write_output
 from shmprof.protocol.errors import ShmprofError
@@ -65,6 +64,8 @@ def command(
     check_output(output)
     snapshot = read_snapshot(socket, selector, files)
     require_counts(snapshot, selector)
+    from shmprof.formats.export import to_lcov, to_profdata  # see `reading`
+
     if kind == "profdata":
         data, remarks = to_profdata(snapshot, binaries)
     else:

@@ -1,5 +1,6 @@
 """The entry points, and the one place where an error becomes a message and an exit status."""
 
+import os
 import sys
 
 from shmprof.protocol.errors import ShmprofError
@@ -43,6 +44,9 @@ def _dispatch() -> int:
             from shmprof.toolchain.cargo import run_cargo
 
             return run_cargo(mode, command)
+
+    if name != "run":  # which would pass it on
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy starts threads that we never use
 
     from shmprof.cli.group import cli
 

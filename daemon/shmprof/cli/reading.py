@@ -1,17 +1,25 @@
-"""Where a reading command gets its snapshot: from files, from a daemon, or from the last `run`."""
+"""
+Where a reading command gets its snapshot: from files, from a daemon, or from the last `run`.
+
+Importing this does not import numpy, so that a daemon can be asked first and work meanwhile.
+"""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import click
 
 from shmprof.cli.main import say
 from shmprof.control import Collector
-from shmprof.profile.snapshot import Snapshot, merge
-from shmprof.profile.snapshot_file import load
 from shmprof.protocol.errors import NoDaemonError, ShmprofError
 from shmprof.protocol.source import Selector
 from shmprof.transport.address import named_socket
+
+if TYPE_CHECKING:
+    from shmprof.profile.snapshot import Snapshot
 
 DEFAULT_SNAPSHOT = "shmprof.snapshot"
 
@@ -31,12 +39,15 @@ def read_snapshot(socket: str | None, selector: Selector, files: Sequence[str]) 
         files = [DEFAULT_SNAPSHOT]
     if selector.pid:
         raise click.UsageError("--pid selects a running process, and a file has none.")
-    if len(files) == 1:
-        return load(files[0]).select(selector)
-    return merge(_load_each(files, selector))
+    from shmprof.profile.snapshot import merge
+
+    snapshots = _load_each(files, selector)
+    return next(snapshots) if len(files) == 1 else merge(snapshots)
 
 
 def _load_each(files: Sequence[str], selector: Selector) -> Iterator[Snapshot]:
+    from shmprof.profile.snapshot_file import load
+
     first_with: dict[int, str] = {}
     for path in files:
         snapshot = load(path).select(selector)

@@ -6,6 +6,7 @@ import click
 
 from shmprof.cli.main import say
 from shmprof.cli.options import label_option, name_option
+from shmprof.cli.reading import DEFAULT_SNAPSHOT
 from shmprof.profile.output import check_output
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.source import Labels
@@ -57,7 +58,6 @@ def command(
 def _run_privately(launch: Launch, output: str | None) -> int:
     supervisor = Supervisor()  # before numpy, which starts threads
 
-    from shmprof.cli.reading import DEFAULT_SNAPSHOT
     from shmprof.profile.snapshot_file import save
     from shmprof.tools.private_run import run_privately
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import socket as sockets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Self
 
 from shmprof.protocol import messages
@@ -44,9 +44,11 @@ class Collector:
         build: str | None = None,
     ) -> "Snapshot":
         """The counts of running and ended processes, or with `pid`, of one running process."""
-        from shmprof.profile.snapshot_file import decode_snapshot  # `ps` starts without numpy
+        self._send("snapshot", _select(name, labels, pid, build))
+        # numpy loads while the daemon works, and `ps` does without it.
+        from shmprof.profile.snapshot_file import decode_snapshot
 
-        return decode_snapshot(self._ask("snapshot", _select(name, labels, pid, build))[1])
+        return decode_snapshot(self._receive()[1])
 
     def processes(
         self,
@@ -55,8 +57,8 @@ class Collector:
         pid: int | None = None,
     ) -> Listing:
         """The running processes, and the known losses."""
-        payload = self._ask("ps", _select(name, labels, pid, None))[1]
-        return Listing.from_fields(Fields.unpack(payload))
+        self._send("ps", _select(name, labels, pid, None))
+        return Listing.from_fields(Fields.unpack(self._receive()[1]))
 
     def forget(
         self,
@@ -66,18 +68,31 @@ class Collector:
         build: str | None = None,
     ) -> int:
         """Delete counts and losses, and return the number of series. Processes count on from 0."""
-        return self._ask("forget", _select(name, labels, pid, build))[0].get("series", int)
+        self._send("forget", _select(name, labels, pid, build))
+        return self._receive()[0].get("series", int)
 
-    def _ask(self, op: str, selector: Selector) -> tuple[Fields, bytes]:
-        request = messages.request(Role.CONTROL, op, select=selector.to_fields())
+    @contextlib.contextmanager
+    def _talking(self) -> Iterator[None]:
         try:
-            packet = self._exchange(request)
+            yield
         except OSError as error:
             self.close()  # a late answer must not be taken for the next one
             raise ShmprofError(
                 f"the daemon at {self.path} did not answer: {error.strerror or error}",
                 "Check that it is running and not stopped, and see its log.",
             ) from error
+
+    def _send(self, op: str, selector: Selector) -> None:
+        """A daemon that turns a connection away says why, and may close before we have spoken."""
+        request = messages.request(Role.CONTROL, op, select=selector.to_fields())
+        with self._talking(), contextlib.suppress(BrokenPipeError, ConnectionResetError):
+            channel.send(self._connection, request)
+
+    def _receive(self) -> tuple[Fields, bytes]:
+        with self._talking():
+            packet = channel.receive(self._connection)
+            if not packet.data:
+                raise ConnectionError("it closed the connection")
         try:
             reply = messages.parse_reply(packet.data)
             if reply.get("op", str) != "payload":
@@ -93,18 +108,6 @@ class Collector:
         finally:
             for descriptor in packet.descriptors:
                 descriptor.close()
-
-    def _exchange(self, request: bytes) -> channel.Packet:
-        """A daemon that turns a connection away says why, and may close before we have spoken."""
-        with contextlib.suppress(BrokenPipeError, ConnectionResetError):
-            channel.send(self._connection, request)
-        try:
-            packet = channel.receive(self._connection)
-        except ConnectionResetError:
-            packet = channel.receive(self._connection)
-        if not packet.data:
-            raise ConnectionError("it closed the connection")
-        return packet
 
     def close(self) -> None:
         self._connection.close()

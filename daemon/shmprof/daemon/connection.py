@@ -16,7 +16,7 @@ from shmprof.transport.descriptor import Descriptor
 from shmprof.transport.memory import is_sealed_memfd
 
 # More than a client can have queued, so one turn of the loop reads all that is waiting.
-_BURST = 256
+_BURST = 512
 
 
 class Message(NamedTuple):
@@ -70,8 +70,6 @@ class Connection:
             except BlockingIOError:
                 self._burst = 0
                 await self._readable()
-            except ConnectionResetError:
-                continue  # it left a reply unread; what it sent is still queued
 
     async def _readable(self) -> None:
         loop = asyncio.get_running_loop()

@@ -17,6 +17,8 @@ from shmprof.protocol.errors import MalformedError
 from shmprof.protocol.fields import Fields, pack
 from shmprof.protocol.source import Source
 
+_LONG_LOG_PAGES = 4000
+
 MIGRATIONS = [
     """
     CREATE TABLE regions (
@@ -85,14 +87,18 @@ class Records:
             return self._database.connection.execute("SELECT * FROM claims").fetchall()
 
     def flush(self) -> None:
-        """Sync the log and copy it into the file. The first pass does not block writers."""
-        if self._database.connection.total_changes == self._flushed_changes:
+        """Sync the log and copy it into the file, which does not block writers."""
+        changes = self._database.connection.total_changes
+        if changes == self._flushed_changes:
             return
         with self._database.explained():
-            self._flusher.execute("PRAGMA wal_checkpoint(PASSIVE)")
-            with self._lock:  # the log starts over only once nothing was added behind a pass
-                self._flushed_changes = self._database.connection.total_changes
-                self._flusher.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            _, pages, _ = self._flusher.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+            # The log starts over only after a pass with no write behind it. Under steady load that
+            # takes holding the writers up, for as long as one small sync.
+            if pages > _LONG_LOG_PAGES:
+                with self._lock:
+                    self._flusher.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        self._flushed_changes = changes
 
     def close(self) -> None:
         self._flusher.close()

@@ -40,7 +40,7 @@ class Region:
 
     def reader(self) -> RegionReader:
         assert self.file is not None
-        return RegionReader(self.file.fileno(), self.size)
+        return RegionReader(self.file.fileno(), self.size, sealed=self.backing == "memfd")
 
     def has_writer(self) -> bool:
         """

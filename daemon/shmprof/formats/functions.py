@@ -28,13 +28,13 @@ def list_functions(snapshot: Snapshot) -> list[Functions]:
     listed = []
     for series in snapshot.series:
         profile = modules[series.layout.build].profile(series.segments["counters"])
-        profile = merge_profiles([profile])[0]
+        profile = merge_profiles([profile])[0].packed()
         starts = profile.functions["start"]
         if profile.variant & VARIANT_IR and len(starts):
             measure, counts = "peak", np.maximum.reduceat(profile.counters, starts)
         else:
             measure, counts = "calls", profile.counters[starts]
-        names = (os.fsdecode(profile.names[key]) for key in profile.functions["name"].tolist())
+        names = map(os.fsdecode, profile.names.look_up(profile.functions["name"]))
         pairs = sorted(
             zip(names, counts.tolist(), strict=True), key=lambda pair: (-pair[1], pair[0])
         )

@@ -4,10 +4,6 @@ import os
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from elftools.common.exceptions import ELFError
-from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import NoteSection
-
 from shmprof.protocol.errors import ShmprofError
 
 COUNTERS = "__llvm_prf_cnts"
@@ -62,6 +58,11 @@ class Binary:
 
 def inspect_binary(path: str) -> Binary | None:
     """None for anything but a readable, linked, 64-bit ELF file."""
+    # Slow to import, and most exports open no binary.
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+    from elftools.elf.sections import NoteSection
+
     try:
         if not os.path.isfile(path):
             return None

@@ -1,11 +1,14 @@
 """
 Reading a region, whose writer may be running, dead or lying.
 
-Everything goes through pread: a mapping would crash the reader when the file shrinks, and would
-allocate every hole that it touched. An aligned pread does not tear a word that is being written.
+It is read with pread, which when aligned does not tear a word that is being written. A mapping
+would crash the reader when the file shrinks, and would allocate every hole that it touched. So only
+a large array with no hole, in a file that cannot shrink, is mapped, which takes half the time.
 """
 
+import contextlib
 import errno
+import mmap
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -33,6 +36,7 @@ from shmprof.protocol.region import (
 )
 from shmprof.protocol.source import Source
 
+_WORTH_MAPPING = 1 << 20
 _TAGGED = 1 << 63
 _SHIFT = np.uint64(TAG_SHIFT)
 _COUNT_MASK = np.uint64((1 << TAG_SHIFT) - 1)
@@ -51,8 +55,9 @@ _CONTINUED, _INHERITED = EntryFlag.CONTINUED.value, EntryFlag.INHERITED.value
 class RegionReader:
     """Raises MalformedError for anything that does not fit the `size` that the caller trusts."""
 
-    def __init__(self, fd: int, size: int) -> None:
+    def __init__(self, fd: int, size: int, sealed: bool = False) -> None:
         self._fd = fd
+        self._sealed = sealed
         self._size = size
 
     def header(self) -> Header | None:
@@ -88,22 +93,30 @@ class RegionReader:
 
     def counts(self, entry: Entry) -> Words:
         """The entry's own counts: its live words, corrected where tagged, less its origin."""
+        if not entry.corrections and not entry.origin:
+            return self.words(entry.live, entry.words, may_map=True)
         words = self.words(entry.live, entry.words)
-        if words.max() >= _TAGGED:
+        if entry.corrections and words.max() >= _TAGGED:
             self._decode_tags(entry, words)
         if entry.origin:
             subtract_to_zero(words, self.words(entry.origin, entry.words))
         return words
 
-    def words(self, offset: int, length: int) -> Words:
+    def words(self, offset: int, length: int, may_map: bool = False) -> Words:
+        """With `may_map`, the result can be a read-only view that goes on changing."""
         size = length * WORD_SIZE
         self._check(offset, size)
         if not offset or offset % WORD_SIZE:
             raise MalformedError("an array of the region is missing or misaligned")
+        extents = list(self._extents(offset, size))
+        if may_map and self._sealed and size >= _WORTH_MAPPING and extents == [(0, size)]:
+            with contextlib.suppress(OSError, ValueError):
+                mapping = mmap.mmap(self._fd, size, prot=mmap.PROT_READ, offset=offset)
+                return np.frombuffer(mapping, np.uint64)
         words = np.empty(length, np.uint64)
         target = words.view(np.uint8)
         done = 0
-        for start, end in self._extents(offset, size):
+        for start, end in extents:
             target[done:start] = 0
             if os.preadv(self._fd, [target[start:end].data], offset + start) < end - start:
                 raise MalformedError("the region has been cut short")
@@ -134,8 +147,6 @@ class RegionReader:
             yield end, size
 
     def _decode_tags(self, entry: Entry, words: Words) -> None:
-        if not entry.corrections:
-            raise MalformedError("a counter has been overwritten")
         tagged = np.flatnonzero(words >= _TAGGED)
         table = self.words(entry.corrections, entry.words * CORRECTIONS_PER_WORD)
         corrections = table.reshape(-1, CORRECTIONS_PER_WORD)[tagged]

@@ -41,11 +41,17 @@ class Series:
         segments = {name: words.copy() for name, words in self.segments.items()}
         return replace(self, segments=segments, peak_sum=dict(self.peak_sum))
 
+    def _own(self, segment: str) -> Words:
+        """A segment that was read through a mapping is copied before its first change."""
+        if not self.segments[segment].flags.writeable:
+            self.segments[segment] = self.segments[segment].copy()
+        return self.segments[segment]
+
     def add(self, other: "Series") -> None:
         """Merge in another series of the same build. The epoch is the caller's business."""
         for name, words in other.segments.items():
             if name in self.segments:
-                operations(self.layout, name).merge(self.segments[name], words)
+                operations(self.layout, name).merge(self._own(name), words)
             else:
                 self.segments[name] = words.copy()
         for name, peak in other.peak_sum.items():
@@ -58,7 +64,7 @@ class Series:
     def subtract(self, earlier: "Series") -> None:
         """Take away an earlier state of the same series, stopping at zero."""
         for name in self.segments.keys() & earlier.segments.keys():
-            operations(self.layout, name).subtract(self.segments[name], earlier.segments[name])
+            operations(self.layout, name).subtract(self._own(name), earlier.segments[name])
         for name, peak in self.peak_sum.items():
             self.peak_sum[name] = max(0, peak - earlier.peak_sum.get(name, 0))
         self.runs = max(0, self.runs - earlier.runs)

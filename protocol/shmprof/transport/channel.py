@@ -32,9 +32,12 @@ def send(
 
 def receive(connection: socket.socket, limit: int = MAX_MESSAGE, flags: int = 0) -> Packet:
     """A descriptor that the kernel had no room for is simply absent: callers check the count."""
-    data, control, result, _ = connection.recvmsg(
-        limit, _CONTROL_SPACE, flags | socket.MSG_CMSG_CLOEXEC
-    )
+    arguments = (limit, _CONTROL_SPACE, flags | socket.MSG_CMSG_CLOEXEC)
+    try:
+        data, control, result, _ = connection.recvmsg(*arguments)
+    except ConnectionResetError:
+        # A peer that closes with our message unread shows as one reset, ahead of its last words.
+        data, control, result, _ = connection.recvmsg(*arguments)
     descriptors = []
     pid = 0
     for _, kind, content in control:

@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+import functools
 import os
 
 from shmprof.transport.descriptor import Descriptor
@@ -30,12 +31,21 @@ def create_memfd(name: str, size: int) -> Descriptor:
 
 
 def is_sealed_memfd(descriptor: Descriptor) -> bool:
-    """Asks no file system, so a descriptor from a stranger cannot make it block."""
+    """Asks no other file system, so a descriptor from a stranger cannot make it block."""
     try:
         seals = fcntl.fcntl(descriptor.fileno(), _F_GET_SEALS)
     except OSError:
         return False
-    return seals & _SEAL_SEALS_AND_SIZE == _SEAL_SEALS_AND_SIZE
+    if seals & _SEAL_SEALS_AND_SIZE != _SEAL_SEALS_AND_SIZE:
+        return False
+    # Not one of huge pages, where a mapping can fault for want of a page.
+    return os.fstat(descriptor.fileno()).st_dev == _memfd_device()
+
+
+@functools.cache
+def _memfd_device() -> int:
+    with create_memfd("shmprof-probe", 0) as probe:
+        return os.fstat(probe.fileno()).st_dev
 
 
 def write_payload(data: bytes) -> Descriptor:

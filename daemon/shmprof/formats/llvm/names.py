@@ -1,18 +1,78 @@
 """The names section: blocks of names, each plain or compressed, which records refer to by hash."""
 
+import functools
 import hashlib
+import importlib
 import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from shmprof.formats.llvm.arrays import Indices, starts_of
+from shmprof.profile.rules import Words
 from shmprof.protocol.errors import MalformedError
 
 MAX_NAMES_SIZE = 2 << 30
+_SEPARATOR = b"\x01"
+
+try:  # Python's own takes less than half of OpenSSL's time on short inputs
+    _md5 = importlib.import_module("_md5").md5
+except ImportError:
+    _md5 = functools.partial(hashlib.md5, usedforsecurity=False)
 
 
-def decode_names(section: bytes) -> dict[int, bytes]:
-    """Map each name's hash, the first half of its MD5, to the name."""
-    names: list[bytes] = []
+@dataclass(frozen=True)
+class Names:
+    """
+    Ranges of `text`, in the order of their `keys`. A name's key is the first half of its MD5. The
+    text ends in eight spare bytes, so that it can be copied in whole words.
+    """
+
+    text: bytes
+    keys: Words
+    starts: Indices
+    sizes: Indices
+
+    @classmethod
+    def of(cls, text: bytes, keys: Words, starts: Indices, sizes: Indices) -> "Names":
+        order = np.argsort(keys)
+        return cls(text, keys[order], starts[order], sizes[order])
+
+    @classmethod
+    def decode(cls, section: bytes) -> "Names":
+        text = _SEPARATOR.join(_read_blocks(section))
+        names = text.split(_SEPARATOR)
+        keys = np.frombuffer(b"".join([_md5(name).digest() for name in names]), "<u8")[::2]
+        sizes = np.fromiter(map(len, names), np.int64, len(names))
+        return cls.of(text + bytes(8), keys, starts_of(sizes + 1), sizes)
+
+    @classmethod
+    def join(cls, parts: Sequence["Names"]) -> "Names":
+        if len(parts) == 1:
+            return parts[0]
+        shifts = starts_of(np.array([len(part.text) for part in parts]))
+        return cls.of(
+            b"".join(part.text for part in parts),
+            np.concatenate([part.keys for part in parts]),
+            np.concatenate([part.starts + at for part, at in zip(parts, shifts, strict=True)]),
+            np.concatenate([part.sizes for part in parts]),
+        )
+
+    def locate(self, keys: Words) -> tuple[Indices, Indices]:
+        """The starts and the sizes of these names."""
+        found = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        if (self.keys[found] != keys).any():
+            raise MalformedError("a module has a function with no name")
+        return self.starts[found], self.sizes[found]
+
+    def look_up(self, keys: Words) -> list[bytes]:
+        starts, sizes = (array.tolist() for array in self.locate(keys))
+        return [self.text[at : at + size] for at, size in zip(starts, sizes, strict=True)]
+
+
+def _read_blocks(section: bytes) -> list[bytes]:
+    blocks = []
     at, total = 0, 0
     while at < len(section):
         size, at = _read_leb128(section, at)
@@ -28,11 +88,10 @@ def decode_names(section: bytes) -> dict[int, bytes]:
             raise MalformedError("a module's function names do not decompress") from error
         if len(block) != size:
             raise MalformedError("a module's function names are cut short")
-        names += block.split(b"\x01")
+        blocks.append(block)
         while at < len(section) and not section[at]:
             at += 1
-    digests = b"".join([hashlib.md5(name, usedforsecurity=False).digest() for name in names])
-    return dict(zip(np.frombuffer(digests, "<u8")[::2].tolist(), names, strict=True))
+    return blocks
 
 
 def _read_leb128(data: bytes, at: int) -> tuple[int, int]:

@@ -9,7 +9,8 @@ the one case that `needs_short_hashes` describes.
 import numpy as np
 from numpy.typing import NDArray
 
-from shmprof.formats.llvm.profile import VARIANT_IR, Indices, Profile, spread
+from shmprof.formats.llvm.arrays import Indices, run_starts, spread, starts_of, words_at_any_byte
+from shmprof.formats.llvm.profile import VARIANT_IR, Profile
 from shmprof.profile.rules import Words
 
 _MAGIC = int.from_bytes(b"\xfflprofi\x81", "little")
@@ -32,53 +33,53 @@ def needs_short_hashes(profile: Profile) -> bool:
     hashes = profile.functions["hash"]
     if profile.variant & VARIANT_IR or (hashes >> np.uint64(60)).any():
         return False
-    rest = hashes[:, None] >> np.arange(0, 60, 6, dtype=np.uint64)
-    codes = rest & np.uint64(63)
-    return bool(((codes > 32) | ((codes == 0) & (rest != 0))).any())
+    rests = (hashes >> np.uint64(shift) for shift in range(0, 60, 6))
+    return any((((rest - np.uint64(1)) & np.uint64(32) != 0) & (rest != 0)).any() for rest in rests)
 
 
 def encode_profdata(profile: Profile, short_hashes: bool = False) -> bytes:
     """The profile must have been through `merge_profiles`."""
-    summary = _words(*_summarise(profile))
-    name_count = len(np.unique(profile.functions["name"]))
+    name_count = len(run_starts(profile.functions["name"]))
     buckets = 1 << (name_count * 4 // 3).bit_length()
-    # Stable, so that functions with the same name stay together.
-    order = np.argsort(profile.functions["name"] % np.uint64(buckets), kind="stable")
-    functions = profile.functions[order]
-    data = _encode_functions(profile, functions, with_bitmaps=short_hashes)
+    # Rotating the bucket's bits to the top keeps functions with the same name together.
+    keys, bits = profile.functions["name"], np.uint64(buckets.bit_length() - 1)
+    functions = profile.functions.take(np.argsort(keys << (np.uint64(64) - bits) | keys >> bits))
+    counters = profile.counters[spread(functions["start"], functions["length"])]
+
+    summary = _words(*_summarise(functions, counters))
     start = (9 if short_hashes else 5) * 8 + len(summary)
-    chains, offsets = _encode_chains(profile, functions, data, buckets, start)
-    padding = bytes(-len(chains) % 8)
+    chains, offsets = _encode_chains(profile, functions, counters, buckets, short_hashes)
+    offsets[offsets != 0] += start - 2
     table = [_words(buckets, name_count), offsets.tobytes()]
 
-    table_at = start + len(chains) + len(padding)
+    table_at = start + len(chains)
     header = _words(_MAGIC, (13 if short_hashes else 7) | profile.variant, 0, 0, table_at)
     if short_hashes:
         # No memory profile, an empty list of build ids, no traces, an empty list of vtables.
         end = table_at + sum(map(len, table))
         header += _words(0, end, 0, end + 8)
         table.append(_words(0, 0))
-    return b"".join([header, summary, chains, padding, *table])
+    return b"".join([header, summary, chains, *table])
 
 
 def _words(*values: int) -> bytes:
     return np.array(values, "<u8").tobytes()
 
 
-def _summarise(profile: Profile) -> list[int]:
+def _summarise(functions: NDArray[np.void], counters: Words) -> list[int]:
     # llvm-profdata leaves out these hashes even where the bit is set by chance, and the summary
     # decides what the optimiser takes for hot.
-    functions = profile.functions[profile.functions["hash"] & _CONTEXT_SENSITIVE_HASH == 0]
-    first = profile.counters[functions["start"]]
-    inner = profile.counters[spread(functions["start"] + 1, functions["length"] - 1)]
-    counts = np.concatenate([first, inner])
-    values, times = (array[::-1] for array in np.unique(counts[counts != 0], return_counts=True))
+    included = functions["hash"] & _CONTEXT_SENSITIVE_HASH == 0
+    counts = counters.compress(np.repeat(included, functions["length"]))
+    firsts = starts_of(functions["length"][included])
+    values, times = (array[::-1] for array in np.unique(counts, return_counts=True))
     sums = np.cumsum(values * times.astype(np.uint64))
     seen = np.cumsum(times)
     total = int(sums[-1]) if len(sums) else 0
 
-    largest = [int(array.max(initial=0)) for array in (first, counts, inner)]
-    fields = [len(functions), len(counts), *largest, total]
+    largest = [int(counts[firsts].max(initial=0)), int(counts.max(initial=0))]
+    counts[firsts] = 0
+    fields = [len(firsts), len(counts), *largest, int(counts.max(initial=0)), total]
     entries = []
     for cutoff in _CUTOFFS:
         wanted = total * cutoff // 1_000_000
@@ -87,75 +88,58 @@ def _summarise(profile: Profile) -> list[int]:
     return [len(fields), len(_CUTOFFS), *fields, *entries]
 
 
-def _encode_functions(
-    profile: Profile, functions: NDArray[np.void], with_bitmaps: bool
-) -> tuple[Words, Indices]:
+def _encode_chains(
+    profile: Profile, functions: NDArray[np.void], counters: Words, buckets: int, with_bitmaps: bool
+) -> tuple[bytearray, Indices]:
     """
-    Return all functions' words, and how many each has: its hash, its counters after their number,
-    in later versions the size of an MC/DC bitmap, and its value data. A site with no values still
-    has to be there, or the compiler takes the profile for stale.
+    A bucket is its number of names in two bytes, then for each name: its key, its size, the size of
+    its functions, its text, and its functions. A function is its hash, its counters after their
+    number, in later versions the size of an MC/DC bitmap, and its value data.
+
+    Returns the buckets, padded to whole words, and where each one's first name starts, or 0.
     """
     lengths, sites = functions["length"], functions["sites"]
-    kind_sizes = np.where(sites > 0, 1 + (sites + 7) // 8, 0)
-    value_sizes = 1 + kind_sizes.sum(axis=1)
-    sizes = 2 + lengths + with_bitmaps + value_sizes
-    starts = np.cumsum(sizes) - sizes
+    kind_sizes = np.where(sites > 0, 1 + (sites + 7) // 8, 0) * 8
+    sizes = (3 + lengths + with_bitmaps) * 8 + kind_sizes.sum(axis=1)
 
-    words = np.zeros(int(sizes.sum()), np.uint64)
-    words[starts] = functions["hash"]
-    words[starts + 1] = lengths
-    words[spread(starts + 2, lengths)] = profile.counters[spread(functions["start"], lengths)]
-    at = starts + 2 + lengths + with_bitmaps
-    words[at] = value_sizes * 8 | (sites > 0).sum(axis=1) << 32
-    at += 1
+    first_of_name = run_starts(functions["name"])
+    keys = functions["name"][first_of_name]
+    text_starts, text_sizes = profile.names.locate(keys)
+    bucket_of = keys % np.uint64(buckets)
+    first_of_bucket = run_starts(bucket_of)
+
+    before = np.zeros(len(functions), np.int64)  # the bytes between a function and the last one
+    before[first_of_name] = 24 + text_sizes
+    before[first_of_name[first_of_bucket]] += 2
+    ends = np.cumsum(before + sizes)
+    at = ends - sizes
+    text_at = at[first_of_name] - text_sizes
+    chains = bytearray(-(-int(ends.max(initial=0)) // 8) * 8)
+    words = words_at_any_byte(chains)
+
+    # Where a word reaches past its field, the field after it is written later.
+    text_words = (text_sizes + 7) // 8
+    text = words_at_any_byte(profile.names.text)[spread(text_starts, text_words, 8)]
+    words[spread(text_at, text_words, 8)] = text
+    words[text_at[first_of_bucket] - 26] = np.diff(first_of_bucket, append=len(keys))
+    words[text_at - 24] = keys
+    words[text_at - 16] = text_sizes
+    words[text_at - 8] = np.add.reduceat(sizes, first_of_name)
+    words[at] = functions["hash"]
+    words[at + 8] = lengths
+    words[spread(at + 16, lengths, 8)] = counters
+    _write_value_data(words, at + (2 + lengths + with_bitmaps) * 8, sites, kind_sizes)
+
+    offsets = np.zeros(buckets, np.int64)
+    offsets[bucket_of[first_of_bucket]] = text_at[first_of_bucket] - 24
+    return chains, offsets
+
+
+def _write_value_data(words: Words, at: Indices, sites: Indices, kind_sizes: Indices) -> None:
+    """A site with no values still has to be there, or the compiler takes the profile for stale."""
+    words[at] = 8 + kind_sizes.sum(axis=1) | (sites > 0).sum(axis=1) << 32
+    at = at + 8
     for kind, kind_sites in enumerate(sites.T):
         present = kind_sites > 0
         words[at[present]] = kind | kind_sites[present] << 32
         at += kind_sizes[:, kind]
-    return words, sizes
-
-
-def _encode_chains(
-    profile: Profile,
-    functions: NDArray[np.void],
-    data: tuple[Words, Indices],
-    buckets: int,
-    start: int,
-) -> tuple[bytes, Words]:
-    """A bucket is its number of names, then for each: hash, two sizes, the name, its functions."""
-    offsets = np.zeros(buckets, np.uint64)
-    if not len(functions):
-        return b"", offsets
-    words, sizes = data
-    first_of_name = _run_starts(functions["name"])
-    keys = functions["name"][first_of_name]
-    names = [profile.names[key] for key in keys.tolist()]
-    name_sizes = np.array([len(name) for name in names], np.int64)
-    data_sizes = np.add.reduceat(sizes, first_of_name) * 8
-
-    bucket_of = keys % np.uint64(buckets)
-    first_of_bucket = _run_starts(bucket_of)
-    heads = np.zeros(len(keys), [("names", "<u2"), ("key", "<u8"), ("sizes", "<u8", 2)])
-    heads["names"][first_of_bucket] = np.diff(first_of_bucket, append=len(keys))
-    heads["key"] = keys
-    heads["sizes"] = np.stack([name_sizes, data_sizes], axis=1)
-    head_sizes = np.where(heads["names"] > 0, heads.itemsize, heads.itemsize - 2)
-
-    item_sizes = head_sizes + name_sizes + data_sizes
-    offsets[bucket_of[first_of_bucket]] = (start + np.cumsum(item_sizes) - item_sizes)[
-        first_of_bucket
-    ]
-    head_ends = np.arange(1, len(keys) + 1) * heads.itemsize
-    parts = [b""] * (3 * len(keys))
-    parts[0::3] = _slices(heads.tobytes(), head_ends, head_sizes)
-    parts[1::3] = names
-    parts[2::3] = _slices(words.tobytes(), np.cumsum(data_sizes), data_sizes)
-    return b"".join(parts), offsets
-
-
-def _run_starts(values: Words) -> Indices:
-    return np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]]))
-
-
-def _slices(data: bytes, ends: Indices, sizes: Indices) -> list[bytes]:
-    return [data[a:b] for a, b in zip((ends - sizes).tolist(), ends.tolist(), strict=True)]

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from shmprof.formats.llvm.names import decode_names
+from shmprof.formats.llvm.arrays import run_starts, spread, starts_of
+from shmprof.formats.llvm.names import Names
 from shmprof.profile.rules import Words
 from shmprof.protocol.errors import MalformedError, ShmprofError
 from shmprof.protocol.fields import Fields
 from shmprof.protocol.manifest import Manifest
-
-Indices = NDArray[np.int64]
 
 VARIANT_IR = 1 << 56
 _VARIANT_NAMES = {1 << 55: "loop entries", 1 << 58: "entry first"}
@@ -46,27 +45,26 @@ _RECORDS = {8: _record(48, 40, 2), 10: _record(64, 48, 3)}
 
 @dataclass(frozen=True)
 class Profile:
-    """Each of `functions` owns `length` of `counters` from `start` on. No two overlap."""
+    """Each of `functions` has `length` of `counters`, from `start` on. Several may share them."""
 
     variant: int
     functions: NDArray[np.void]
     counters: Words
-    names: dict[int, bytes]
+    names: Names
 
     @classmethod
     def empty(cls) -> "Profile":
-        return cls(0, np.zeros(0, FUNCTION), np.zeros(0, np.uint64), {})
+        return cls(0, np.zeros(0, FUNCTION), np.zeros(0, np.uint64), Names.decode(b""))
 
     def with_counters(self, counters: Words) -> "Profile":
         return replace(self, counters=counters)
 
-
-def spread(starts: Indices, lengths: Indices) -> Indices:
-    """The indices of all the ranges, one after the other."""
-    ends = np.cumsum(lengths)
-    indices: Indices = np.repeat(starts - (ends - lengths), lengths)
-    indices += np.arange(len(indices))
-    return indices
+    def packed(self) -> "Profile":
+        """The same, with each function's counters its own and following the last one's."""
+        functions = self.functions.copy()
+        counters = self.counters[spread(functions["start"], functions["length"])]
+        functions["start"] = starts_of(functions["length"])
+        return replace(self, functions=functions, counters=counters)
 
 
 def describe_variant(variant: int) -> str:
@@ -97,18 +95,11 @@ class Module:
             )
         self.since_llvm_21 = bool(body.get("since_llvm_21", int))
         self.names_section = body.get("names", bytes)
-        self._names = decode_names(self.names_section)
         self._functions = _decode_records(body, _RECORDS[version], layout.words)
-        if not self._names.keys() >= set(self._functions["name"].tolist()):
-            raise MalformedError(f"build {layout.build} has a function with no name")
+        self._names = Names.decode(self.names_section)
 
     def profile(self, words: Words) -> Profile:
-        """Records may share counters, as copies of a weak function do, so each gets its own."""
-        functions = self._functions.copy()
-        lengths = functions["length"]
-        counters = words[spread(functions["start"], lengths)]
-        functions["start"] = np.cumsum(lengths) - lengths
-        return Profile(self.variant, functions, counters, self._names)
+        return Profile(self.variant, self._functions, words, self._names)
 
 
 def _decode_records(body: Fields, record: "np.dtype[np.void]", words: int) -> NDArray[np.void]:
@@ -134,24 +125,34 @@ def _decode_records(body: Fields, record: "np.dtype[np.void]", words: int) -> ND
 def merge_profiles(profiles: Sequence[Profile]) -> tuple[Profile, list[bytes]]:
     """
     Add up functions with the same name and hash, as llvm-profdata does. Like it, leave out one
-    whose number of counters differs from the first one's, and return the names of those.
+    whose number of counters differs from the first one's, and return the names of those. The
+    result is in the order of the names' keys.
     """
-    functions = np.concatenate([profile.functions for profile in profiles])
-    counters = np.concatenate([profile.counters for profile in profiles])
-    functions["start"] = np.cumsum(functions["length"]) - functions["length"]
-    names = {key: name for profile in profiles for key, name in profile.names.items()}
+    joined = _join(profiles)
+    order = np.argsort(joined.functions["name"])
+    functions = joined.functions.take(order)
+    if len(run_starts(functions["name"])) == len(functions):
+        return replace(joined, functions=functions), []
 
-    functions = functions[np.lexsort((functions["hash"], functions["name"]))]
+    functions = functions.take(np.lexsort((order, functions["hash"], functions["name"])))
     is_first = np.ones(len(functions), bool)
     is_first[1:] = (np.diff(functions["name"]) != 0) | (np.diff(functions["hash"]) != 0)
-    merged, repeats = functions[is_first], functions[~is_first]
-    total = counters[spread(merged["start"], merged["length"])]
-    merged["start"] = np.cumsum(merged["length"]) - merged["length"]
-
-    targets = merged[(np.cumsum(is_first) - 1)[~is_first]]
+    merged = replace(joined, functions=functions.compress(is_first)).packed()
+    repeats = functions.compress(~is_first)
+    targets = merged.functions.take((np.cumsum(is_first) - 1)[~is_first])
     fits = targets["length"] == repeats["length"]
     lengths = repeats["length"][fits]
-    added = counters[spread(repeats["start"][fits], lengths)]
-    np.add.at(total, spread(targets["start"][fits], lengths), added)
-    clashes = sorted({names[key] for key in repeats["name"][~fits].tolist()})
-    return Profile(profiles[0].variant, merged, total, names), clashes
+    added = joined.counters[spread(repeats["start"][fits], lengths)]
+    np.add.at(merged.counters, spread(targets["start"][fits], lengths), added)
+    return merged, sorted(set(joined.names.look_up(repeats["name"][~fits])))
+
+
+def _join(profiles: Sequence[Profile]) -> Profile:
+    if len(profiles) == 1:
+        return profiles[0]
+    functions = np.concatenate([profile.functions for profile in profiles])
+    shifts = starts_of(np.array([len(profile.counters) for profile in profiles]))
+    functions["start"] += np.repeat(shifts, [len(profile.functions) for profile in profiles])
+    counters = np.concatenate([profile.counters for profile in profiles])
+    names = Names.join([profile.names for profile in profiles])
+    return Profile(profiles[0].variant, functions, counters, names)

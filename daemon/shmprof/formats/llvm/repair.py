@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shmprof.formats.llvm import llvm_cov
-from shmprof.formats.llvm.profile import Profile, spread
+from shmprof.formats.llvm.arrays import spread
+from shmprof.formats.llvm.profile import Profile
 from shmprof.profile.binary import Binary
 
 # llvm-cov's JSON stops at the largest signed number, and no real count comes near this.
@@ -24,8 +25,9 @@ _WRAPPED = 1 << 62
 
 def repair_forks(binary: Binary, own: Profile, inherited: Profile) -> tuple[Profile, list[bytes]]:
     """Return the repaired profile and the names of the functions that now hold estimates."""
+    own, inherited = own.packed(), inherited.packed()
     both = own.with_counters(own.counters + inherited.counters)
-    keys = {name: key for key, name in own.names.items()}
+    keys = dict(zip(own.names.look_up(own.names.keys), own.names.keys.tolist(), strict=True))
     first, second = (_region_counts(binary, view, keys) for view in (own, both))
     wrapped = {key for key, counts in first.items() if max(counts, default=0) >= _WRAPPED}
     differing = {
@@ -42,7 +44,7 @@ def repair_forks(binary: Binary, own: Profile, inherited: Profile) -> tuple[Prof
     counters = own.counters.copy()
     indices = spread(chosen["start"], chosen["length"])
     counters[indices] = both.counters[indices]
-    return own.with_counters(counters), sorted(own.names[key] for key in repaired)
+    return own.with_counters(counters), sorted(set(own.names.look_up(chosen["name"])))
 
 
 def _functions_with(profile: Profile, flagged: NDArray[np.bool_]) -> set[int]:

@@ -1,0 +1,31 @@
+"""Moving many ranges of different lengths at once, which a Python loop would take too long for."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shmprof.profile.rules import Words
+
+Indices = NDArray[np.int64]
+
+
+def starts_of(lengths: Indices) -> Indices:
+    """Where each range starts when they lie end to end."""
+    starts: Indices = np.cumsum(lengths) - lengths
+    return starts
+
+
+def spread(starts: Indices, lengths: Indices, step: int = 1) -> Indices:
+    """The indices of all the ranges, one after the other."""
+    indices: Indices = np.repeat(starts - starts_of(lengths) * step, lengths)
+    indices += np.arange(0, len(indices) * step, step)
+    return indices
+
+
+def run_starts(values: Words) -> Indices:
+    """Where each run of equal values starts."""
+    return np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]])[: len(values)])
+
+
+def words_at_any_byte(buffer: bytes | bytearray) -> Words:
+    """A view whose element i is the eight bytes from byte i on."""
+    return np.ndarray(max(len(buffer) - 7, 0), "<u8", buffer, strides=(1,))
