@@ -7,6 +7,8 @@ C_FILES := $(C_SOURCES) $(wildcard tests/*/*.[ch] tests/programs/*.[ch]pp deploy
 PYTEST := "$(BIN)/python" -m pytest
 
 export PATH := $(BIN):$(PATH)
+# Without cached bytecode every command starts more slowly than an installed copy would.
+unexport PYTHONDONTWRITEBYTECODE
 
 .NOTPARALLEL:
 .PHONY: demo test test-wide lint format bench chaos fuzz clean

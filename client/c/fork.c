@@ -15,11 +15,11 @@
 static struct shmprof_process *forking;
 
 /* Points the module at zeroed words in `region`. Returns false if it stays where it was. */
-static bool restart_in(struct shmprof_module *module, struct shmprof_region *region) {
+static bool restart_in(struct shmprof_module *module, struct shmprof_region *region, int fd) {
     struct shmprof_place place;
     if (!shmprof_region_add(region, module, 0, &place))
         return false;
-    if (shmprof_region_map_over(region, shmprof_kept_fd(&region->file), place.live,
+    if (shmprof_region_map_over(region, fd, place.live,
                                 module->counters, module_bytes(module)) < 0) {
         set_bits(&place.entry->flags, SHMPROF_ENTRY_ABANDONED);
         return false;
@@ -54,9 +54,10 @@ static void restart_counters(struct shmprof_process *process) {
             shmprof_log(process, "counting in the parent's region (errno %lu)", (uint64_t)-result);
         }
     }
+    int fd = region == &own ? own.file.fd : shmprof_kept_fd(&region->file);
     bool shares = false;
     for_each_module (module, process) {
-        if (module->place.entry && !restart_in(module, region)) {
+        if (module->place.entry && !restart_in(module, region, fd)) {
             set_bits(&module->place.entry->flags, SHMPROF_ENTRY_SHARED);
             shares = true;
         }

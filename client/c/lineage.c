@@ -23,11 +23,9 @@ static size_t family_size(const struct shmprof_module *module) {
     return sizeof(struct shmprof_family) + module_bytes(module);
 }
 
-/* This runs at every fork, so it goes through the arrays two words at a time. */
-typedef uint64_t pair __attribute__((vector_size(16), may_alias));
-
-static bool is_zero(pair bits) {
-    return !(bits[0] | bits[1]);
+/* at_fork and at_birth have a total for each word, and then the sum of each block's counters. */
+static size_t totals_size(const struct shmprof_module *module) {
+    return module_bytes(module) + module_bytes(module) / BLOCK_WORDS;
 }
 
 static void record_block(struct shmprof_module *module, size_t first, const uint64_t *at_birth) {
@@ -37,29 +35,39 @@ static void record_block(struct shmprof_module *module, size_t first, const uint
     }
 }
 
-/* Writes only blocks that changed or are not zero: after a fork, the first write to a private page
- * is a fault, and a shared page that is never written takes no memory. */
+typedef uint64_t pair __attribute__((vector_size(16), may_alias));
+
+static void add_block(uint64_t *to, const uint64_t *from) {
+#pragma GCC unroll 8
+    for (size_t i = 0; i < BLOCK_WORDS / 2; i++)
+        ((pair *)to)[i] += ((const pair *)from)[i];
+}
+
+/* This runs at every fork, so it touches as little as it can. Counts only grow, so a block whose
+ * sum is the same has not changed. A block of zeros is never written, and so takes no memory. */
 static void record_totals(struct shmprof_module *module, const uint64_t *at_birth,
                           uint64_t *inherited) {
-    static const pair nothing[BLOCK_WORDS / 2];
-    for (size_t first = 0, words = module_words(module); first < words; first += BLOCK_WORDS) {
-        const pair *counters = (const pair *)(module->counters + first);
-        const pair *born_with = at_birth ? (const pair *)(at_birth + first) : nothing;
-        const pair *totals = (const pair *)(module->at_fork + first);
-        pair changes = {0, 0}, bits = {0, 0};
+    size_t words = module_words(module);
+    for (size_t first = 0; first < words; first += BLOCK_WORDS) {
+        const uint64_t *counters = module->counters + first;
+        pair sums = {0, 0}, bits = {0, 0};
 #pragma GCC unroll 8
         for (size_t i = 0; i < BLOCK_WORDS / 2; i++) {
-            pair total = counters[i] + born_with[i];
-            changes |= total ^ totals[i];
-            bits |= total;
+            sums += ((const pair *)counters)[i];
+            bits |= ((const pair *)counters)[i];
         }
-        if (!is_zero(changes))
+        size_t sum_at = words + first / BLOCK_WORDS;
+        uint64_t born_with = at_birth ? at_birth[sum_at] : 0;
+        bool has_tags = is_tagged(bits[0] | bits[1]);
+        uint64_t sum = has_tags ? UINT64_MAX / 2 : sums[0] + sums[1] + born_with;
+        if (has_tags || sum != module->at_fork[sum_at]) {
             record_block(module, first, at_birth);
-        if (!inherited || is_zero(bits))
-            continue;
-#pragma GCC unroll 8
-        for (size_t i = 0; i < BLOCK_WORDS / 2; i++)
-            ((pair *)(inherited + first))[i] += totals[i];
+            module->at_fork[sum_at] = sum;
+        }
+        /* Mostly the counters themselves are the totals, and they are in the cache already. */
+        bool is_plain = !born_with && !module->place.corrections && !has_tags;
+        if (inherited && sum)
+            add_block(inherited + first, is_plain ? counters : module->at_fork + first);
     }
 }
 
@@ -82,7 +90,7 @@ void shmprof_lineage_prepare(struct shmprof_module *module) {
     struct shmprof_place *place = &module->place;
     if ((place->entry && !place->inherited) || module_bytes(module) % module->process->page_size)
         return;
-    if (!module->at_fork && !(module->at_fork = sys_allocate(module_bytes(module), MAP_PRIVATE))) {
+    if (!module->at_fork && !(module->at_fork = sys_allocate(totals_size(module), MAP_PRIVATE))) {
         set_bits(place->entry ? &place->entry->flags : &module->flags, SHMPROF_ENTRY_BRANCHED);
         return;
     }
@@ -108,14 +116,14 @@ void shmprof_lineage_forked(struct shmprof_module *module, bool is_child) {
 }
 
 void shmprof_lineage_born(struct shmprof_module *module) {
-    sys_free(module->at_birth, module_bytes(module));
+    sys_free(module->at_birth, totals_size(module));
     module->at_birth = module->at_fork;
     module->at_fork = NULL;
 }
 
 static void leave_family(struct shmprof_module *module) {
     sys_free(module->family, family_size(module));
-    sys_free(module->at_fork, module_bytes(module));
+    sys_free(module->at_fork, totals_size(module));
     module->family = NULL;
     module->at_fork = NULL;
 }
@@ -149,6 +157,6 @@ void shmprof_lineage_claim(struct shmprof_module *module) {
 
 void shmprof_lineage_forget(struct shmprof_module *module) {
     leave_family(module);
-    sys_free(module->at_birth, module_bytes(module));
+    sys_free(module->at_birth, totals_size(module));
     module->at_birth = NULL;
 }

@@ -23,7 +23,7 @@ def merge(directory):
             process.answer()
         outputs = directory / "ours.profdata", directory / "stock.profdata"
         exports, merges = alternate(
-            5,
+            9,
             lambda: seconds(lambda: export_profdata(outputs[0], "--strict", env=daemon.env)),
             lambda: seconds(lambda: run(LLVM_PROFDATA, "merge", "-j", 2, *files, "-o", outputs[1])),
         )

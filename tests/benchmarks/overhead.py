@@ -33,7 +33,7 @@ def fork(directory):
 
         for ending in ("exit", "_exit"):
             attached, plain, unattached = alternate(
-                9,
+                21,
                 lambda ending=ending: mean(ours, ending, daemon.env),
                 lambda ending=ending: mean(stock, ending, {}),
                 lambda ending=ending: mean(ours, ending, {}),
@@ -43,4 +43,4 @@ def fork(directory):
             )
         yield ratio_row("The same, linked but not attached", unattached, "stock", plain)
         snapshot = daemon.snapshot()
-        assert (snapshot.series[0].runs, snapshot.losses) == (2 * 9 * 501, ()), snapshot.losses
+        assert (snapshot.series[0].runs, snapshot.losses) == (2 * 21 * 501, ()), snapshot.losses

@@ -1,5 +1,6 @@
 """The entry points, and the one place where an error becomes a message and an exit status."""
 
+import gc
 import os
 import sys
 
@@ -48,9 +49,15 @@ def _dispatch() -> int:
     if name != "run":  # which would pass it on
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy starts threads that we never use
 
+    if name not in ("run", "daemon"):
+        gc.disable()  # a short command leaves no cycles that are worth looking for
+
     from shmprof.cli.group import cli
 
-    cli(prog_name="shmprof")
+    try:
+        cli(prog_name="shmprof")
+    finally:
+        gc.freeze()  # nor at exit
     return 0
 
 

@@ -178,8 +178,7 @@ class Ledger:
     def release(self, regions: Sequence[Region]) -> None:
         """Free folded regions. If this is cut short, the next start finishes it."""
         for region in regions:
-            if region.file:
-                region.file.close()
+            region.close()
             self._state.backings.remove(Name(region.backing, region.owner, region.id))
         if any(region.backing == "file" for region in regions):
             self._state.backings.sync_removals()

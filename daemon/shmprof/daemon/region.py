@@ -5,6 +5,7 @@ import os
 import struct
 from dataclasses import dataclass, field
 
+from shmprof.profile.mappings import Mappings
 from shmprof.profile.region_reader import RegionReader, Writer
 from shmprof.transport.descriptor import Descriptor
 
@@ -33,6 +34,7 @@ class Region:
     children: int = 0
     births: int = 0
     keys: set[bytes] = field(default_factory=set)
+    mappings: Mappings = field(default_factory=Mappings)
 
     @property
     def owner(self) -> int:
@@ -40,7 +42,13 @@ class Region:
 
     def reader(self) -> RegionReader:
         assert self.file is not None
-        return RegionReader(self.file.fileno(), self.size, sealed=self.backing == "memfd")
+        sealed = self.backing == "memfd"
+        return RegionReader(self.file.fileno(), self.size, self.mappings if sealed else None)
+
+    def close(self) -> None:
+        self.mappings.clear()
+        if self.file:
+            self.file.close()
 
     def has_writer(self) -> bool:
         """

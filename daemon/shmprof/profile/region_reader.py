@@ -3,18 +3,17 @@ Reading a region, whose writer may be running, dead or lying.
 
 It is read with pread, which when aligned does not tear a word that is being written. A mapping
 would crash the reader when the file shrinks, and would allocate every hole that it touched. So only
-a large array with no hole, in a file that cannot shrink, is mapped, which takes half the time.
+a large array with no hole, in a file that cannot shrink, is mapped, which is faster.
 """
 
-import contextlib
 import errno
-import mmap
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from shmprof.profile.mappings import Mappings
 from shmprof.profile.rules import Words, split_segments, subtract_to_zero
 from shmprof.profile.series import Series, Totals
 from shmprof.protocol.errors import MalformedError, VersionError
@@ -55,9 +54,10 @@ _CONTINUED, _INHERITED = EntryFlag.CONTINUED.value, EntryFlag.INHERITED.value
 class RegionReader:
     """Raises MalformedError for anything that does not fit the `size` that the caller trusts."""
 
-    def __init__(self, fd: int, size: int, sealed: bool = False) -> None:
+    def __init__(self, fd: int, size: int, mappings: Mappings | None = None) -> None:
+        """Give `mappings` only for a file that cannot shrink."""
         self._fd = fd
-        self._sealed = sealed
+        self._mappings = mappings
         self._size = size
 
     def header(self) -> Header | None:
@@ -109,10 +109,10 @@ class RegionReader:
         if not offset or offset % WORD_SIZE:
             raise MalformedError("an array of the region is missing or misaligned")
         extents = list(self._extents(offset, size))
-        if may_map and self._sealed and size >= _WORTH_MAPPING and extents == [(0, size)]:
-            with contextlib.suppress(OSError, ValueError):
-                mapping = mmap.mmap(self._fd, size, prot=mmap.PROT_READ, offset=offset)
-                return np.frombuffer(mapping, np.uint64)
+        if may_map and self._mappings and size >= _WORTH_MAPPING and extents == [(0, size)]:
+            mapped = self._mappings.words(self._fd, offset, size, self._size)
+            if mapped is not None:
+                return mapped
         words = np.empty(length, np.uint64)
         target = words.view(np.uint8)
         done = 0

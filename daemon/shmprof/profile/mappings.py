@@ -1,0 +1,38 @@
+"""Read-only mappings of a file that cannot shrink, kept from one reading to the next."""
+
+import ctypes
+import mmap
+import weakref
+
+import numpy as np
+
+from shmprof.profile.rules import Words
+
+# Through libc, because each of Python's own mappings keeps a descriptor open.
+_libc = ctypes.CDLL(None)
+_libc.mmap.restype = ctypes.c_ssize_t
+_libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+_libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+
+
+class Mappings:
+    """Keeps no more than the file's size mapped. A mapping ends with the last array on it."""
+
+    def __init__(self) -> None:
+        self._kept: dict[tuple[int, int], Words] = {}
+
+    def words(self, fd: int, offset: int, size: int, file_size: int) -> Words | None:
+        """None if the range cannot be mapped."""
+        if (offset, size) not in self._kept:
+            if size + sum(kept for _, kept in self._kept) > file_size:
+                self.clear()
+            address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, fd, offset)
+            if address == -1:
+                return None
+            memory = (ctypes.c_char * size).from_address(address)
+            weakref.finalize(memory, _libc.munmap, address, size)
+            self._kept[offset, size] = np.frombuffer(memoryview(memory).toreadonly(), np.uint64)
+        return self._kept[offset, size]
+
+    def clear(self) -> None:
+        self._kept.clear()
