@@ -27,18 +27,25 @@ static void put_process(struct shmprof_process *const *process) {
 int shmprof_describe(const char *name, const char *labels) {
     GET_PROCESS_OR_RETURN(-ENOMEM);
     shmprof_lock(process);
-    int changed = shmprof_settings_describe(process, name, labels);
+    struct shmprof_region *region = &process->region;
+    bool supplied = region->header && region->supplied;
+    /* A supplied region has one description, which is not a forked child's to change. */
+    bool is_guest = supplied && region->header->pid != (uint32_t)sys(getpid, 0);
+    int changed = is_guest ? -EBUSY : shmprof_settings_describe(process, name, labels);
     if (changed >= 0)
         process->description_error = 0;
-    bool attached = process->region.header, supplied = attached && process->region.supplied;
     if (changed > 0 && supplied)
-        shmprof_region_describe(process, &process->region);
+        shmprof_region_describe(process, region);
+    process->needs_switch = (process->needs_switch || changed > 0) && region->header && !supplied;
+    bool needs_switch = process->needs_switch;
     shmprof_unlock(process);
+    if (is_guest)
+        return shmprof_fail(process, changed, "shmprof_describe: the region is the parent's");
     if (changed < 0)
         return shmprof_fail(process, changed,
                             "shmprof_describe: a name has 1 to 255 bytes, and labels up to 2047 "
                             "in the form k=v,k=v");
-    return changed && attached && !supplied ? shmprof_attach_again(process) : 0;
+    return needs_switch ? shmprof_attach_again(process) : 0;
 }
 
 int shmprof_attach(const char *socket_path) {

@@ -28,16 +28,20 @@ static int check(struct shmprof_process *process) {
     return result;
 }
 
-static void remember_daemon(struct shmprof_process *process, int connection, const char *path) {
+static void remember_daemon(struct shmprof_process *process, const struct shmprof_kept *connection,
+                            const char *path) {
     shmprof_kept_close(&process->connection);
-    shmprof_keep(&process->connection, connection);
-    copy_bytes(process->socket_path, path, shmprof_length(path) + 1);
+    process->connection = *connection;
+    process->socket_path[0] = '\0';
+    shmprof_append(process->socket_path, sizeof process->socket_path, path);
 }
 
 /* Takes ownership of the connection, which nobody else reads from. */
 static int attach_through(struct shmprof_process *process, int connection, const char *path,
                           uint32_t flags, uint64_t deadline) {
-    int result = shmprof_daemon_request(process, connection, deadline);
+    struct shmprof_kept kept; /* another thread may close it while we wait */
+    shmprof_keep(&kept, connection);
+    int result = kept.fd < 0 ? -EMFILE : shmprof_daemon_request(process, kept.fd, deadline);
     if (result >= 0) {
         struct shmprof_region region;
         shmprof_lock(process);
@@ -46,11 +50,11 @@ static int attach_through(struct shmprof_process *process, int connection, const
         if (result == 0)
             result = shmprof_placement_enter(process, &region, flags);
         if (result == 0)
-            remember_daemon(process, connection, path);
+            remember_daemon(process, &kept, path);
         shmprof_unlock(process);
     }
     if (result < 0)
-        sys_close(connection);
+        shmprof_kept_close(&kept);
     else
         shmprof_log(process, "attached as %s to %s", process->name, *path ? path : "the daemon");
     return result;
@@ -132,7 +136,7 @@ int shmprof_attach_supplied(struct shmprof_process *process, int fd, void *memor
     if (result == 0)
         result = shmprof_placement_enter(process, &region, 0);
     if (result == 0)
-        remember_daemon(process, -1, "");
+        remember_daemon(process, &(struct shmprof_kept){.fd = -1}, "");
     shmprof_unlock(process);
     if (result == 0)
         shmprof_log(process, "attached as %s to a supplied region", process->name);

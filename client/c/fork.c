@@ -10,17 +10,13 @@
 #include "process.h"
 #include "region.h"
 
-/* Set from prepare until after the fork, when this copy is the one that acts. The lock is held all
- * that time, which keeps a swap from being cut in two and signal handlers from counting. */
-static struct shmprof_process *forking;
-
 /* Points the module at zeroed words in `region`. Returns false if it stays where it was. */
 static bool restart_in(struct shmprof_module *module, struct shmprof_region *region, int fd) {
     struct shmprof_place place;
     if (!shmprof_region_add(region, module, 0, &place))
         return false;
-    if (shmprof_region_map_over(region, fd, place.live,
-                                module->counters, module_bytes(module)) < 0) {
+    if (shmprof_region_map_over(region, fd, place.live, module->counters, module_bytes(module)) <
+        0) {
         set_bits(&place.entry->flags, SHMPROF_ENTRY_ABANDONED);
         return false;
     }
@@ -71,6 +67,8 @@ static void restart_counters(struct shmprof_process *process) {
     process->region = own;
 }
 
+/* The lock is held from here until after the fork, which keeps a swap from being cut in two and
+ * signal handlers from counting. */
 static void before_fork(void) {
     struct shmprof_process *process = shmprof_process_get();
     if (!process)
@@ -79,22 +77,24 @@ static void before_fork(void) {
         shmprof_process_put();
         return;
     }
+    shmprof_late_hold(process);
     shmprof_lock(process);
-    store_release(&forking, process);
+    store_release(&shmprof_self.forking, process);
     for_each_module (module, process)
         shmprof_lineage_prepare(module);
 }
 
 static void after_fork(bool is_child) {
-    struct shmprof_process *process = forking;
+    struct shmprof_process *process = shmprof_self.forking;
     if (!process)
         return;
-    forking = NULL;
+    shmprof_self.forking = NULL;
     if (is_child && process->region.header)
         restart_counters(process);
     for_each_module (module, process)
         shmprof_lineage_forked(module, is_child);
     shmprof_unlock(process);
+    shmprof_late_release(process, is_child);
     shmprof_process_put();
 }
 
@@ -107,8 +107,8 @@ static void after_fork_in_child(void) {
     shmprof_late_resume();
 }
 
-/* Only the oldest copy acts. Its handlers are the last to run before the fork and the first after
- * it, so no other handler runs while the lock is held. */
+/* Only the oldest copy acts. Its handlers run later before the fork, and earlier after it, than any
+ * that instrumented code has registered. */
 void shmprof_fork_init(struct shmprof_process *process) {
     if (pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child))
         return;
@@ -120,6 +120,7 @@ void shmprof_fork_init(struct shmprof_process *process) {
 }
 
 void shmprof_fork_deinit(struct shmprof_process *process) {
+    shmprof_self.handles_fork = false;
     if (process->fork_handler != &shmprof_self)
         return;
     struct shmprof_module *heir = process->modules;

@@ -8,7 +8,7 @@
  * handler that ran before ours would count in the parent's region. */
 HIDDEN void shmprof_fork_init(struct shmprof_process *process);
 
-/* Passes the job on to another copy. The caller holds the lock, and has unlisted the module. */
+/* Passes the job on to another copy. The caller holds the lock. */
 HIDDEN void shmprof_fork_deinit(struct shmprof_process *process);
 
 #endif

@@ -12,13 +12,17 @@
 /* Before 2.34, glibc has these in libpthread, which the program may not link. */
 #pragma weak pthread_create
 #pragma weak pthread_join
+#pragma weak pthread_key_create
+#pragma weak pthread_key_delete
+#pragma weak pthread_setspecific
 
 static struct shmprof_process *waiting; /* set if this copy is the waiter */
 static struct sigaction previous_action;
 static void *marker;
 static bool signalled;
 static pthread_t thread;
-static bool has_thread;
+static pthread_key_t main_thread_key;
+static bool has_thread, has_key;
 static uint32_t stopping;
 
 static void attach_unless_attached(struct shmprof_process *process) {
@@ -32,8 +36,28 @@ static void on_signal(int number) {
     if (!process)
         return;
     store_release(&signalled, true);
-    attach_unless_attached(process);
+    set_bits(&process->signal_pending, 1);
+    if (shmprof_mutex_try(&process->gate)) {
+        store_release(&process->signal_pending, 0);
+        attach_unless_attached(process);
+        shmprof_mutex_give(&process->gate);
+    }
     shmprof_process_put();
+}
+
+/* A fork holds our lock while it waits for malloc's, and the handler may have interrupted malloc.
+ * So the gate lets in one of the two, and a signal that finds it shut is sent again. */
+void shmprof_late_hold(struct shmprof_process *process) {
+    if (process->signal)
+        shmprof_mutex_take(&process->gate);
+}
+
+void shmprof_late_release(struct shmprof_process *process, bool is_child) {
+    if (!process->signal)
+        return;
+    shmprof_mutex_give(&process->gate);
+    if (__atomic_exchange_n(&process->signal_pending, 0, __ATOMIC_SEQ_CST) && !is_child)
+        sys(kill, sys(getpid, 0), process->signal);
 }
 
 /* `shmprof attach` looks for this mapping's name in /proc/PID/maps. The environment would not do:
@@ -49,6 +73,8 @@ static void *map_marker(const struct shmprof_process *process) {
 
 static void install_handler(const struct shmprof_process *process) {
     static struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    /* No other handler may fork while ours holds the gate. */
+    copy_bytes(&action.sa_mask, &(uint64_t){BLOCKABLE_SIGNALS}, sizeof(uint64_t));
     if (sigaction(process->signal, &action, &previous_action) == 0) {
         marker = map_marker(process);
         shmprof_log(process, "will attach on signal %lu", (unsigned long)process->signal);
@@ -72,17 +98,28 @@ static void *retry(void *argument) {
     return NULL;
 }
 
+static void stop_thread(void *unused) {
+    (void)unused;
+    store_release(&stopping, 1);
+    sys(futex, &stopping, FUTEX_WAKE_PRIVATE, 1);
+}
+
 static void start_thread(struct shmprof_process *process) {
     has_thread = false;
     if (!should_retry(process))
         return;
     /* The thread inherits a full mask, so that it never takes a signal meant for the program. */
-    uint64_t all = UINT64_MAX, before = 0;
-    sys(rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof all);
+    uint64_t before = sys_block_signals(BLOCKABLE_SIGNALS);
     has_thread = pthread_create && pthread_create(&thread, NULL, retry, process) == 0;
-    sys(rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof before);
-    if (!has_thread)
+    sys_restore_signals(before);
+    if (!has_thread) {
         shmprof_log(process, "cannot start a thread for SHMPROF_RETRY: link with -pthread");
+        return;
+    }
+    /* A program whose main thread calls pthread_exit ends with its last thread. */
+    has_key = has_key || pthread_key_create(&main_thread_key, stop_thread) == 0;
+    if (has_key && sys(gettid, 0) == sys(getpid, 0))
+        pthread_setspecific(main_thread_key, process);
 }
 
 void shmprof_late_init(struct shmprof_process *process) {
@@ -105,15 +142,19 @@ void shmprof_late_deinit(struct shmprof_process *process) {
     if (!waiting)
         return;
     waiting = NULL;
+    /* While other copies stay, the user still takes the signal for harmless. */
+    if (load_relaxed(&process->copies) > 1 && previous_action.sa_handler == SIG_DFL)
+        previous_action.sa_handler = SIG_IGN;
     struct sigaction current;
     if (process->signal && sigaction(process->signal, NULL, &current) == 0 &&
         current.sa_handler == on_signal)
         sigaction(process->signal, &previous_action, NULL);
     sys_free(marker, process->page_size);
     if (has_thread) {
-        store_release(&stopping, 1);
-        sys(futex, &stopping, FUTEX_WAKE_PRIVATE, 1);
+        stop_thread(NULL);
         pthread_join(thread, NULL);
     }
+    if (has_key)
+        pthread_key_delete(main_thread_key);
     store_release(&process->waiter, NULL);
 }

@@ -8,6 +8,10 @@
 /* Starts waiting, if the user asked for it and no other copy does so. */
 HIDDEN void shmprof_late_init(struct shmprof_process *process);
 
+/* Around a fork, outside the lock: keep the signal handler from attaching meanwhile. */
+HIDDEN void shmprof_late_hold(struct shmprof_process *process);
+HIDDEN void shmprof_late_release(struct shmprof_process *process, bool is_child);
+
 /* In a forked child, which has inherited the handler but not the thread. */
 HIDDEN void shmprof_late_resume(void);
 

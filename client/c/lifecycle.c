@@ -52,16 +52,33 @@ static void on_load(void) {
     shmprof_late_init(process);
 }
 
-/* The executable's destructors run first, and only at exit. Nothing needs undoing then, and a
- * sandbox may no longer allow the system calls. */
+/* A sandbox may no longer allow system calls at exit, so this makes none. A library can still be
+ * unmapped, by a destructor that calls dlclose. */
+static void leave_at_exit(struct shmprof_process *process) {
+    if (process->signal)
+        shmprof_lock(process);
+    else
+        shmprof_mutex_take(&process->lock);
+    if (!shmprof_self.is_executable)
+        shmprof_process_unlist(process);
+    shmprof_fork_deinit(process);
+    if (process->signal)
+        shmprof_unlock(process);
+    else
+        shmprof_mutex_give(&process->lock);
+}
+
+/* The executable's destructors run first, and only at exit. */
 static void on_unload(void) {
     struct shmprof_process *process = shmprof_self.process;
     if (!process)
         return;
     if (shmprof_self.is_executable)
         process->exiting = true;
-    if (process->exiting)
+    if (process->exiting) {
+        leave_at_exit(process);
         return;
+    }
 
     shmprof_late_deinit(process);
     shmprof_lock(process);
@@ -71,6 +88,8 @@ static void on_unload(void) {
     shmprof_unlock(process);
     /* With the last copy gone, nothing could find the state again. */
     if (shmprof_process_leave(process)) {
+        if (process->region.header && process->region.supplied)
+            store_release(&process->region.header->released_by, (uint64_t)sys(getpid, 0));
         shmprof_region_close(&process->region);
         shmprof_kept_close(&process->connection);
         sys_free(process, sizeof *process);

@@ -1,18 +1,30 @@
 #include "log.h"
 
 #include <stdarg.h>
+#include <time.h>
 
 #include "text.h"
 
+/* A closed pipe or a file size limit raises a signal, which must not reach the program. */
+static void write_quietly(long fd, const char *line, size_t length) {
+    uint64_t before = sys_block_signals(SIGNAL_BIT(SIGPIPE) | SIGNAL_BIT(SIGXFSZ));
+    long result = sys(write, fd, line, length);
+    if (result == -EPIPE || result == -EFBIG) {
+        uint64_t raised = SIGNAL_BIT(result == -EPIPE ? SIGPIPE : SIGXFSZ);
+        sys(rt_sigtimedwait, &raised, NULL, &((struct timespec){0, 0}), sizeof raised);
+    }
+    sys_restore_signals(before);
+}
+
 static void write_line(const char *destination, const char *line, size_t length) {
     if (shmprof_equal(destination, "stderr")) {
-        sys(write, 2, line, length);
+        write_quietly(2, line, length);
         return;
     }
     int flags = O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
     long fd = sys(openat, AT_FDCWD, destination, flags, 0666);
     if (fd >= 0) {
-        sys(write, fd, line, length);
+        write_quietly(fd, line, length);
         sys_close((int)fd);
     }
 }

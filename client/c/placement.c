@@ -86,6 +86,21 @@ static int move_in(struct shmprof_module *module, struct shmprof_region *region,
     return 0;
 }
 
+/* No code of the library is running yet, so what it has counted so far can simply be added. */
+static int move_back_in(struct shmprof_module *module, struct shmprof_region *region,
+                        const struct shmprof_place *place) {
+    for (size_t i = 0; i < module_words(module); i++)
+        if (module->counters[i])
+            place->live[i] += module->counters[i];
+    int result = shmprof_region_map_over(region, shmprof_kept_fd(&region->file), place->live,
+                                         module->counters, module_bytes(module));
+    if (result == 0) {
+        module->place = *place;
+        store_release(&module->holder, HELD_BY_REGION);
+    }
+    return result;
+}
+
 int shmprof_placement_enter(struct shmprof_process *process, struct shmprof_region *region,
                             uint32_t flags) {
     uint64_t moved = 0, dropped = process->missed;
@@ -94,11 +109,14 @@ int shmprof_placement_enter(struct shmprof_process *process, struct shmprof_regi
         /* A library that was loaded since the request is one that the daemon has not heard of. */
         unsigned parts = region->supplied || !module->in_request ? WITH_MANIFEST : 0;
         int result = check_module(module);
-        if (result == 0)
+        struct shmprof_place place;
+        if (result == 0 && region->resumed && shmprof_region_reuse(region, module, &place))
+            result = move_back_in(module, region, &place);
+        else if (result == 0)
             result = move_in(module, region, parts, module->place.entry ? flags : 0);
         if (result == 0) {
             moved++;
-        } else if (!moved) {
+        } else if (!moved && !region->resumed) {
             shmprof_region_close(region);
             return shmprof_fail(process, result, "cannot move the counters of %s", module->path);
         } else {
@@ -113,23 +131,9 @@ int shmprof_placement_enter(struct shmprof_process *process, struct shmprof_regi
         shmprof_region_close(&process->region);
     process->region = *region;
     process->missed = 0;
+    process->needs_switch = false;
     fetch_add(&region->header->dropped, dropped);
     return 0;
-}
-
-/* No code of the library is running yet, so what it has counted so far can simply be added. */
-static int move_back_in(struct shmprof_module *module, struct shmprof_region *region,
-                        const struct shmprof_place *place) {
-    for (size_t i = 0; i < module_words(module); i++)
-        if (module->counters[i])
-            place->live[i] += module->counters[i];
-    int result = shmprof_region_map_over(region, shmprof_kept_fd(&region->file), place->live,
-                                         module->counters, module_bytes(module));
-    if (result == 0) {
-        module->place = *place;
-        store_release(&module->holder, HELD_BY_REGION);
-    }
-    return result;
 }
 
 static bool has_counted(const struct shmprof_module *module) {

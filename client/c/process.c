@@ -1,7 +1,6 @@
 #include "process.h"
 
 #include <link.h>
-#include <signal.h>
 #include <sys/auxv.h>
 
 #include "text.h"
@@ -19,8 +18,6 @@ __asm__(".pushsection .note.shmprof,\"aR\",%note\n"
         ".quad shmprof_self - .\n"
         ".popsection");
 /* clang-format on */
-
-static uint32_t users;
 
 /* Tries every aligned position instead of walking from note to note, because mold mixes notes of
  * two alignments in one segment. */
@@ -56,9 +53,12 @@ static struct shmprof_module *module_of(const struct dl_phdr_info *info) {
     return module->self == module ? module : NULL;
 }
 
-static void find_path(struct shmprof_module *module, const char *loaded_as) {
+static void find_path(struct shmprof_module *module, const char *loaded_as, bool has_interpreter) {
     if (module->is_executable) {
-        if (sys(readlinkat, AT_FDCWD, "/proc/self/exe", module->path, SHMPROF_PATH_SIZE - 1) > 0)
+        /* A program that was started as `ld.so PROGRAM` has the loader for its /proc/self/exe. */
+        bool through_loader = has_interpreter && !getauxval(AT_BASE);
+        if (!through_loader &&
+            sys(readlinkat, AT_FDCWD, "/proc/self/exe", module->path, SHMPROF_PATH_SIZE - 1) > 0)
             return;
         loaded_as = (const char *)getauxval(AT_EXECFN);
     }
@@ -70,8 +70,10 @@ static void enlist(struct shmprof_process *process, struct shmprof_module *modul
                    const struct dl_phdr_info *info) {
     module->bias = info->dlpi_addr;
     module->start = UINTPTR_MAX;
+    bool has_interpreter = false;
     for (int i = 0; i < info->dlpi_phnum; i++) {
         const Elf64_Phdr *segment = &info->dlpi_phdr[i];
+        has_interpreter |= segment->p_type == PT_INTERP;
         if (segment->p_type == PT_LOAD) {
             module->start = smaller(module->start, module->bias + segment->p_vaddr);
             module->end = module->bias + segment->p_vaddr + segment->p_memsz;
@@ -80,7 +82,7 @@ static void enlist(struct shmprof_process *process, struct shmprof_module *modul
     uintptr_t entry_point = getauxval(AT_ENTRY);
     module->is_executable = entry_point >= module->start && entry_point < module->end;
     module->build_id = find_note(info, "GNU", NT_GNU_BUILD_ID, &module->build_id_size);
-    find_path(module, info->dlpi_name);
+    find_path(module, info->dlpi_name, has_interpreter);
 
     shmprof_lock(process);
     struct shmprof_module **last = &process->modules;
@@ -144,7 +146,7 @@ void shmprof_process_unlist(struct shmprof_process *process) {
 bool shmprof_process_leave(struct shmprof_process *process) {
     /* Sequentially consistent, as in shmprof_process_get: either a user sees NULL, or we see it. */
     __atomic_store_n(&shmprof_self.process, NULL, __ATOMIC_SEQ_CST);
-    if (fetch_add(&users, 0))
+    if (fetch_add(&shmprof_self.users, 0))
         return false;
     shmprof_lock(process);
     bool last = --process->copies == 0;
@@ -153,7 +155,7 @@ bool shmprof_process_leave(struct shmprof_process *process) {
 }
 
 struct shmprof_process *shmprof_process_get(void) {
-    fetch_add(&users, 1);
+    fetch_add(&shmprof_self.users, 1);
     struct shmprof_process *process = __atomic_load_n(&shmprof_self.process, __ATOMIC_SEQ_CST);
     if (!process)
         shmprof_process_put();
@@ -161,26 +163,35 @@ struct shmprof_process *shmprof_process_get(void) {
 }
 
 void shmprof_process_put(void) {
-    fetch_add(&users, (uint32_t)-1);
+    fetch_add(&shmprof_self.users, (uint32_t)-1);
 }
 
 enum { UNLOCKED, LOCKED, CONTENDED };
 
-void shmprof_lock(struct shmprof_process *process) {
-    /* SIGSYS stays open: a sandbox that traps system calls handles it, and blocked it would kill.
-     */
-    uint64_t blocked = ~(UINT64_C(1) << (SIGSYS - 1)), before = 0;
-    sys(rt_sigprocmask, SIG_BLOCK, &blocked, &before, sizeof blocked);
+bool shmprof_mutex_try(uint32_t *mutex) {
     uint32_t expected = UNLOCKED;
-    if (!compare_swap(&process->lock, &expected, LOCKED))
-        while (__atomic_exchange_n(&process->lock, CONTENDED, __ATOMIC_ACQUIRE) != UNLOCKED)
-            sys(futex, &process->lock, FUTEX_WAIT_PRIVATE, CONTENDED);
+    return compare_swap(mutex, &expected, LOCKED);
+}
+
+void shmprof_mutex_take(uint32_t *mutex) {
+    if (!shmprof_mutex_try(mutex))
+        while (__atomic_exchange_n(mutex, CONTENDED, __ATOMIC_SEQ_CST) != UNLOCKED)
+            sys(futex, mutex, FUTEX_WAIT_PRIVATE, CONTENDED);
+}
+
+void shmprof_mutex_give(uint32_t *mutex) {
+    if (__atomic_exchange_n(mutex, UNLOCKED, __ATOMIC_SEQ_CST) == CONTENDED)
+        sys(futex, mutex, FUTEX_WAKE_PRIVATE, 1);
+}
+
+void shmprof_lock(struct shmprof_process *process) {
+    uint64_t before = sys_block_signals(BLOCKABLE_SIGNALS);
+    shmprof_mutex_take(&process->lock);
     process->saved_signals = before;
 }
 
 void shmprof_unlock(struct shmprof_process *process) {
     uint64_t before = process->saved_signals;
-    if (__atomic_exchange_n(&process->lock, UNLOCKED, __ATOMIC_RELEASE) == CONTENDED)
-        sys(futex, &process->lock, FUTEX_WAKE_PRIVATE, 1);
-    sys(rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof before);
+    shmprof_mutex_give(&process->lock);
+    sys_restore_signals(before);
 }

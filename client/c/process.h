@@ -19,6 +19,11 @@ HIDDEN bool shmprof_process_leave(struct shmprof_process *process);
 HIDDEN struct shmprof_process *shmprof_process_get(void);
 HIDDEN void shmprof_process_put(void);
 
+/* A lock that makes no system call unless it is contended. */
+HIDDEN bool shmprof_mutex_try(uint32_t *mutex);
+HIDDEN void shmprof_mutex_take(uint32_t *mutex);
+HIDDEN void shmprof_mutex_give(uint32_t *mutex);
+
 /* Signals are blocked while the lock is held, and nothing waits for a daemon under it. */
 HIDDEN void shmprof_lock(struct shmprof_process *process);
 HIDDEN void shmprof_unlock(struct shmprof_process *process);

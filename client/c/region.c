@@ -37,6 +37,11 @@ static int write_header(struct shmprof_process *process, struct shmprof_region *
     struct shmprof_header *header = region->header;
     uint64_t unused = 0;
     if (!compare_swap(&header->magic, &unused, SHMPROF_REGION_MAGIC)) {
+        uint64_t pid = (uint64_t)sys(getpid, 0);
+        region->resumed = !process->started && unused == SHMPROF_REGION_MAGIC &&
+                          compare_swap(&header->released_by, &pid, 0);
+        if (region->resumed)
+            return 0;
         shmprof_region_close(region);
         return shmprof_fail(process, -EBUSY,
                             "the region is in use or holds other data: give each process a new, "
@@ -76,7 +81,7 @@ static int map_file(struct shmprof_process *process, struct shmprof_region *regi
             return shmprof_fail(process, result, "the region's file system is full: free space");
     }
     result = sys_map_shared(NULL, region->size, fd, 0);
-    if (result == -ENOMEM) /* do without the spare room */
+    if (result == -ENOMEM || result == -EAGAIN) /* EAGAIN: after mlockall. Leave the spare room. */
         result = sys_map_shared(NULL, region->size = needed, fd, 0);
     if (result < 0)
         return shmprof_fail(process, result,

@@ -25,6 +25,7 @@ struct shmprof_region {
     struct shmprof_header *header; /* NULL: none */
     uint64_t size;
     struct shmprof_kept file;
+    bool resumed;  /* this process has used it before */
     bool supplied; /* by the program: no daemon knows it, and it may not be zeroed */
 };
 
@@ -65,6 +66,10 @@ struct shmprof_module {
     uint32_t build_id_size;
     bool is_executable;
 
+    /* This copy's own. They are here so that a fork, which writes both, dirties one page. */
+    uint32_t users;                  /* see shmprof_process_get */
+    struct shmprof_process *forking; /* see fork.c */
+
     bool handles_fork; /* its constructor has run */
     bool has_claim;
     bool in_request; /* the last request to a daemon listed it */
@@ -92,7 +97,8 @@ struct shmprof_process {
     uint64_t page_size;
     uint64_t missed; /* modules that were unloaded before an attach */
     int32_t status;
-    bool started; /* the environment has been acted on */
+    bool needs_switch; /* the description has changed, and the region still has the old one */
+    bool started;      /* the environment has been acted on */
     bool exiting;
     bool secure; /* set-user-ID or the like: the environment is not to be trusted */
 
@@ -107,6 +113,7 @@ struct shmprof_process {
     int32_t signal;
     int32_t given_connection, given_region; /* descriptors from the environment, or -1 */
     uint64_t given_inode;                   /* 0: not checked */
+    uint32_t gate, signal_pending;          /* see late.c */
     struct shmprof_module *waiter;          /* the copy whose handler or thread attaches late */
     char startup_socket[SHMPROF_SOCKET_PATH_SIZE + 1]; /* one more, to tell one that is too long */
     char name[SHMPROF_NAME_SIZE];

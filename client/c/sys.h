@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -54,6 +55,23 @@ static inline long sys_call(long number, long a, long b, long c, long d, long e,
 static inline void sys_close(int fd) {
     if (fd >= 0)
         sys(close, fd);
+}
+
+#define SIGNAL_BIT(number) (UINT64_C(1) << ((number) - 1))
+
+/* Not SIGSYS, which a sandbox may handle and which kills when it is blocked. Not 32 to 34 either:
+ * libc sends those to every thread for setuid and the like, and waits for the answers. */
+#define BLOCKABLE_SIGNALS (~(SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(32) | SIGNAL_BIT(33) | SIGNAL_BIT(34)))
+
+/* Returns the mask from before. */
+static inline uint64_t sys_block_signals(uint64_t signals) {
+    uint64_t before = 0;
+    sys(rt_sigprocmask, SIG_BLOCK, &signals, &before, sizeof signals);
+    return before;
+}
+
+static inline void sys_restore_signals(uint64_t mask) {
+    sys(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
 }
 
 static inline long sys_map_shared(void *at, size_t size, int fd, uint64_t offset) {

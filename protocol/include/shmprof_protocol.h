@@ -47,7 +47,8 @@ struct shmprof_header {
     uint64_t newest_entry; /* offset, or 0 */
     uint64_t births;       /* children that sent a region of their own */
     uint64_t dropped;      /* modules that are counted in no region */
-    uint64_t reserved[25];
+    uint64_t released_by;  /* a process that unloaded its last module, and may come back */
+    uint64_t reserved[24];
     char name[SHMPROF_NAME_SIZE];
     char labels[SHMPROF_LABELS_SIZE];
 };

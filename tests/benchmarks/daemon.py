@@ -26,7 +26,7 @@ with Collector.connect() as collector:
 
 def own_memory(daemon):
     status = Path(f"/proc/{daemon.process.pid}/status").read_text()
-    return int(re.search(r"VmRSS:\s+(\d+)", status)[1]) * 1024
+    return int(re.search(r"RssAnon:\s+(\d+)", status)[1]) * 1024
 
 
 def processor_seconds(daemon):

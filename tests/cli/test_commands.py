@@ -83,6 +83,7 @@ def test_merge_warns_of_two_snapshots_of_one_daemon(daemon, web_and_job):
     for name in ("early", "late"):
         shmprof("snapshot", "-o", name, env=daemon.env)
     assert "counts twice" in shmprof("merge", "-o", "both", "early", "late").stderr
+    shmprof(*EXPORT, "--strict", "both", status=1)
 
 
 def test_forget_needs_a_selector_or_all(daemon, web_and_job):

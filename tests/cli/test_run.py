@@ -63,6 +63,7 @@ def test_the_command_inherits_no_signal_state_limit_or_descriptor_of_ours(env):
 def test_its_own_failures_are_125_to_127(env):
     Path("plain").touch()
     assert "No such file" in error_of("run", "--", "./missing", env=env, status=127)
+    assert "empty name" in error_of("run", "--", "", env=env, status=127)
     assert "Permission denied" in error_of("run", "--", "./plain", env=env, status=126)
     assert "255 bytes" in error_of("run", "--name", "n" * 300, "--", "true", env=env, status=125)
     assert not os.path.exists("shmprof.snapshot")

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import signal
 import socket
 from pathlib import Path
@@ -238,3 +239,19 @@ def test_an_unattached_program_writes_the_files_that_a_stock_one_does(build, ver
         counts = stock_calls(*directory.iterdir(), tool=f"llvm-profdata-{version}")
         written.append((errors, len(os.listdir(directory)), counts["handler"]))
     assert written[0] == written[1]
+
+
+def test_a_description_that_failed_can_be_given_again(daemon, start):
+    server = start(env=daemon.env | {"SHMPROF_TIMEOUT": "1"}).do("work 5")
+    daemon.freeze()
+    assert server("name later") == -errno.ETIMEDOUT
+    daemon.thaw()
+    server.do("name later", "work 7")
+    assert [daemon.calls(name=name)["handler"] for name in ("driver", "later")] == [5, 7]
+
+
+def test_a_program_that_is_started_through_the_loader_goes_by_its_own_name(daemon, build):
+    loader = re.search(r"interpreter: (.*)\]", run("readelf", "-l", build.driver()).stdout)[1]
+    run(loader, build.driver(), "work 2", env=daemon.env)
+    (series,) = daemon.snapshot().series
+    assert (series.source.name, series.paths) == ("driver", (os.fsencode(build.driver()),))

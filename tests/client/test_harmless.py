@@ -224,6 +224,7 @@ def test_the_library_calls_nothing_in_libc_but_its_documented_few():
     assert from_libc - {"_GLOBAL_OFFSET_TABLE_"} == {
         *("atexit", "dl_iterate_phdr", "environ", "getauxval", "pthread_atfork"),
         *("__libc_single_threaded", "pthread_create", "pthread_join", "sigaction"),
+        *("pthread_key_create", "pthread_key_delete", "pthread_setspecific"),
     }
 
 
@@ -242,3 +243,33 @@ def test_a_set_user_id_program_ignores_the_environment(root, daemon, build, here
     program.chmod(0o4755)
     run(program, "work 1", env=daemon.env | {"SHMPROF_LOG": "log"}, user=NOBODY)
     assert (daemon.snapshot().series, os.path.exists("log")) == ((), False)
+
+
+WAITING = {"SHMPROF_SOCKET": "missing", "SHMPROF_RETRY": "0.01"}
+
+
+@pytest.mark.parametrize("case", ["setgid", "pthread_exit"])
+def test_the_retry_thread_holds_nothing_up(build, case):
+    run(build("corners", "corners.c"), case, env=WAITING, timeout=60)
+
+
+def test_the_attach_signal_does_not_deadlock_with_a_fork(build):
+    env = {"SHMPROF_SOCKET": "missing", "SHMPROF_SIGNAL": "USR2"}
+    run(build("corners", "corners.c"), "signals", env=env, timeout=60)
+
+
+def test_a_library_may_load_and_unload_plugins_at_exit(build):
+    library = build(
+        "libat_exit.so", "corners.c", "-DAT_EXIT", "-shared", "-fPIC", mode=None, stock=True
+    )
+    plugins = {"FIRST": build.plugin(), "SECOND": build.plugin("-DPADDING=9000")}
+    assert run(build.driver("-Wl,--no-as-needed", library), "pid", env=plugins).stdout == "done\n"
+
+
+def test_a_log_that_cannot_be_written_does_not_kill(daemon, start):
+    server = start(env={"SHMPROF_LOG": "stderr"})
+    server.process.stderr.close()
+    server.process.stderr = None
+    assert server("attach missing") == -errno.ENOENT
+    limited = start(env={"SHMPROF_LOG": "log"}).do("limit_file_size 0")
+    assert limited("attach missing") == -errno.ENOENT

@@ -123,7 +123,7 @@ def test_a_fork_that_is_denied_a_memfd_counts_exactly_all_the_same(daemon, start
     assert (daemon.calls()["handler"], daemon.snapshot().losses) == (300_000, ())
 
 
-@pytest.mark.parametrize("fatal_call", ["recvmsg", "fstat", "vmsplice"])
+@pytest.mark.parametrize("fatal_call", ["recvmsg", "getpid", "vmsplice"])
 def test_one_of_a_hundred_processes_is_killed_in_the_middle_of_attaching(
     daemon, start, build, fatal_call
 ):

@@ -201,3 +201,18 @@ def test_an_unloaded_plugin_leaves_no_thread_or_handler_behind(build):
     _, early, late = run(host, build.plugin(), 200, env=env).stdout.splitlines()
     assert early == late
     assert stock_calls("default.profraw")["plugin_work"] == 200
+
+
+def test_a_plugin_of_a_plain_host_comes_back_to_its_supplied_region(build):
+    host = build("host", "host.c", mode=None, stock=True)
+    with open(region_file(int(shmprof("size", build.plugin()).stdout)), "r+b") as region:
+        env = {"SHMPROF_REGION_FD": region.fileno()}
+        run(host, build.plugin(), 50, env=env, pass_fds=[region.fileno()])
+    assert (calls_in(load("region"))["plugin_work"], load("region").losses) == (50, ())
+
+
+def test_a_child_cannot_rename_its_parents_supplied_region(start):
+    server = start()
+    server.do(f"attach_region {region_file(server('size'))}")
+    assert server("children 1 name other") == 1
+    assert load("region").series[0].source.name == "driver"

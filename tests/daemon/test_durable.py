@@ -189,7 +189,7 @@ def test_a_full_state_disk_refuses_new_processes_and_loses_nothing(
         assert "Free space on its disk" in refused.stderr
         assert stock_calls("default.profraw")["handler"] == 100
         server.do("children 1 work 4", f"load 0 {build.plugin()}", "call 0 9").kill()
-        wait_until(lambda: any("totals.db" in line for line in daemon.log))
+        wait_until(lambda: any("error: cannot write" in line for line in daemon.log))
         assert (daemon.calls()["handler"], loss_kinds(daemon.snapshot())) == (7, ["refused"])
         with pytest.raises(RefusedError, match="Free space"):
             daemon.forget()

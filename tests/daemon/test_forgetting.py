@@ -25,7 +25,8 @@ def test_a_running_process_counts_on_from_zero_in_a_new_epoch(daemon, start, bui
 
 def test_forgetting_one_process_or_one_build_leaves_the_rest(daemon, start, build):
     first = start(env=daemon.env).do("work 1", f"load 0 {build.plugin()}", "call 0 5")
-    start(env=daemon.env).do("work 2")
+    start(env=daemon.env).do("work 2").kill()
+    daemon.wait_for_folds(left=1)
     plugin = next(one for one in daemon.snapshot().series if one.paths[0].endswith(b".so"))
     daemon.forget(build=plugin.layout.build)
     assert (daemon.calls()["handler"], "plugin_work" in daemon.calls()) == (3, False)
@@ -34,11 +35,14 @@ def test_forgetting_one_process_or_one_build_leaves_the_rest(daemon, start, buil
     assert (daemon.calls()["handler"], daemon.calls()["plugin_work"]) == (2, 1)
 
 
-def test_losses_are_forgotten_too(daemon, start, build):
-    start().do(f"load 0 {build.plugin()}", "unload 0", f"attach {daemon.socket}")
+def test_losses_are_forgotten_too_unless_they_are_still_going_on(daemon, start, build):
+    server = start().do(f"load 0 {build.plugin()}", "unload 0", f"attach {daemon.socket}")
     with RawClient(daemon.socket) as client:
         client.attach()
     assert loss_kinds(daemon.ps()) == ["dropped", "unfinished"]
+    daemon.forget()
+    assert loss_kinds(daemon.ps()) == loss_kinds(daemon.snapshot()) == ["dropped"]
+    server.kill()
     daemon.forget()
     assert (daemon.ps().losses, daemon.snapshot().losses) == ([], ())
 
@@ -74,3 +78,16 @@ def test_past_the_size_the_idlest_series_go_and_that_is_named(start_daemon):
     snapshot = daemon.snapshot()
     assert [series.source.name for series in snapshot.series] == ["middle", "new"]
     assert [(loss.source.name, loss.kind) for loss in snapshot.losses] == [("old", "evicted")]
+
+
+def test_a_running_process_that_a_restart_could_not_reach_stays_named(start_daemon, start):
+    # Without capabilities, the daemon needs the descriptor that this process closes.
+    powerless = ["setpriv", "--bounding-set=-all"] if os.geteuid() == 0 else []
+    daemon = start_daemon(prefix=powerless)
+    server = start(env=daemon.env).do("work 2", "close_all")
+    daemon.stop()
+    assert daemon.start().calls()["handler"] == 2
+    daemon.forget()
+    assert [(loss.kind, loss.pids) for loss in daemon.snapshot().losses] == [
+        ("unrecovered", (server.pid,))
+    ]

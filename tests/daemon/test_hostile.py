@@ -14,8 +14,9 @@ from shmprof.transport import channel
 from shmprof.transport.descriptor import Descriptor
 from shmprof.transport.memory import create_memfd
 from tests.support.client import PAGE, RawClient, manifest, region_bytes
-from tests.support.commands import run
+from tests.support.commands import run, shmprof
 from tests.support.processes import calls_in, loss_kinds, wait_until
+from tests.support.stock import export_lcov
 
 ONES = [1] * 512
 LIES = {
@@ -155,3 +156,15 @@ def test_a_first_message_of_another_version_ends_the_connection(daemon):
         with pytest.raises(RefusedError, match="version 2"):
             client.receive()
         assert channel.receive(client.socket).data == b""
+
+
+def test_a_body_that_no_reader_can_decode_costs_only_its_own_series(daemon, build):
+    run(build.driver(), "work 3", env=daemon.env)
+    with RawClient(daemon.socket) as client:
+        client.attach(described=manifest(format="llvm", body=b"junk"))
+        client.write(region_bytes(ONES))
+    shown = shmprof("show", env=daemon.env).stdout
+    assert ("3  handler" in shown, "unreadable" in shown) == (True, True)
+    files, said = export_lcov(env=daemon.env)
+    assert (files["driver.c"]["FNDA"]["handler"], "left out: handmade" in said) == (3, True)
+    shmprof("export", "--format", "profdata", "-o", "out", "--strict", env=daemon.env, status=1)

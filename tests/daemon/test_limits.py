@@ -7,10 +7,10 @@ import os
 import pytest
 
 from shmprof.protocol.errors import RefusedError
-from shmprof.protocol.messages import Role
+from shmprof.protocol.messages import CLAIM, Role
 from tests.support.client import RawClient, manifest, region_bytes
 from tests.support.commands import NOBODY, run
-from tests.support.processes import Daemon, loss_kinds
+from tests.support.processes import Daemon, loss_kinds, wait_until
 from tests.support.users import as_user
 
 
@@ -35,7 +35,7 @@ def test_a_request_past_a_limit_is_refused_by_that_limits_name(
         pytest.raises(RefusedError, match=setting.split()[0]) as raised,
     ):
         client.attach(**request_fields)
-    assert raised.value.errno == code
+    assert (raised.value.errno, loss_kinds(daemon.ps())) == (code, ["refused"])
     run(build.driver(), "work 1", env=daemon.env)
     assert daemon.calls()["handler"] == 1
 
@@ -70,6 +70,33 @@ def test_a_user_cannot_take_all_of_the_daemons_descriptors(root, here, start):
             client.receive()
         start(env=daemon.env).do("status", "work 1")
         assert daemon.calls()["handler"] == 1
+
+
+def test_waiting_attaches_count_against_their_users_descriptors(root, here, start):
+    daemon = Daemon(here / "daemon", prefix=["prlimit", "--nofile=200:200"])
+    with daemon, contextlib.ExitStack() as stack:
+        for number in range(200):
+            with as_user(NOBODY):
+                client = stack.enter_context(RawClient(daemon.socket))
+            with contextlib.suppress(OSError):
+                client.send(
+                    "attach",
+                    name=b"slow",
+                    labels=b"",
+                    size=1,
+                    modules=CLAIM.pack(b"%16d" % number, 9),
+                )
+        start(env=daemon.env).do("status")
+        assert {loss.source.owner for loss in daemon.ps().losses} == {NOBODY}
+
+
+def test_an_answer_is_taken_back_when_its_connection_ends(daemon):
+    with RawClient(daemon.socket) as client:
+        client.send("ps", Role.CONTROL, select={})
+        _, payload = client.receive()
+        assert os.fstat(payload.fileno()).st_size
+    with payload:
+        wait_until(lambda: os.fstat(payload.fileno()).st_size == 0)
 
 
 def test_a_snapshot_that_is_too_large_can_be_had_in_parts(start_daemon):

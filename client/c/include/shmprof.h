@@ -2,7 +2,8 @@
  *
  * This header is safe to vendor. In a program that is not linked with libshmprof, every call
  * returns -ENOSYS and shmprof_region_size returns 0. Otherwise calls return 0 or -errno. They leave
- * errno alone, never call malloc, and may be made from any thread or from a signal handler.
+ * errno alone, never call malloc, and may be made from any thread. A signal handler may make them
+ * too, unless another thread can be in fork.
  */
 #ifndef SHMPROF_H
 #define SHMPROF_H

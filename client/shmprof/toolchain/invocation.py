@@ -3,7 +3,8 @@
 import os
 
 _LAUNCHERS = {"ccache", "sccache", "distcc", "icecc"}
-_NO_LINK = {"-c", "-S", "-E", "-M", "-MM", "-r", "-###", "-fsyntax-only", "-emit-ast", "-Wl,-r"}
+_NO_LINK = {"-c", "-S", "-E", "-M", "-MM", "-r", "-###", "-fsyntax-only", "-emit-ast"}
+_PARTIAL_LINK = {"-r", "-i", "-Ur", "--relocatable"}
 _NO_LINK |= {"--version", "--help", "--precompile", "--analyze", "--emit-static-lib"}
 _TAKES_VALUE = {"-o", "-x", "-I", "-L", "-D", "-U", "-B", "-T", "-u", "-z", "-e", "-l", "-target"}
 _TAKES_VALUE |= {"-MF", "-MT", "-MQ", "-MJ", "-include", "-include-pch", "-imacros", "-isystem"}
@@ -26,12 +27,15 @@ class Invocation:
         self.options: list[str] = []
         self.values: dict[str, str] = {}
         self.inputs: list[str] = []
+        self.for_linker: list[str] = []
         words = iter(_expand(self.arguments))
         for word in words:
             if word in _TAKES_VALUE:
                 self.values[word] = next(words, "")
+                self.for_linker += [self.values[word]] if word == "-Xlinker" else []
             elif word.startswith("-") and word != "-":
                 self.options.append(word)
+                self.for_linker += word.split(",")[1:] if word.startswith("-Wl,") else []
             else:
                 self.inputs.append(word)
 
@@ -45,12 +49,14 @@ class Invocation:
         queries = ("-print-", "--print-", "-dump")
         if any(option in _NO_LINK or option.startswith(queries) for option in self.options):
             return False
+        if not _PARTIAL_LINK.isdisjoint(self.for_linker):
+            return False
         if (self.values.get("-x") or self.value("-x") or "").endswith("-header"):
             return False
         if self.inputs:
             return not all(name.endswith(_HEADERS) for name in self.inputs)
-        archives = (option for option in self.options if option.startswith("-Wl,"))
-        return "-shared" in self.options or any(".a," in f"{option}," for option in archives)
+        has_library = "-l" in self.values or self.value("-l") is not None
+        return has_library or any(word.endswith((".a", ".o")) for word in self.for_linker)
 
     @property
     def output(self) -> str:

@@ -3,9 +3,8 @@
 import click
 
 from shmprof.cli.options import output_option
-from shmprof.cli.reading import read_snapshot
+from shmprof.cli.reading import read_snapshot, save_and_warn
 from shmprof.profile.output import check_output
-from shmprof.profile.snapshot_file import save
 from shmprof.protocol.source import Selector
 
 
@@ -15,4 +14,4 @@ from shmprof.protocol.source import Selector
 def command(output: str, files: tuple[str, ...]) -> None:
     """Add up snapshots or region files into one snapshot."""
     check_output(output)
-    save(read_snapshot(None, Selector(), files), output)
+    save_and_warn(read_snapshot(None, Selector(), files), output)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
@@ -15,6 +16,7 @@ import click
 from shmprof.cli.main import say
 from shmprof.control import Collector
 from shmprof.protocol.errors import NoDaemonError, ShmprofError
+from shmprof.protocol.losses import Loss, LossKind
 from shmprof.protocol.source import Selector
 from shmprof.transport.address import named_socket
 
@@ -51,15 +53,18 @@ def _load_each(files: Sequence[str], selector: Selector) -> Iterator[Snapshot]:
     first_with: dict[int, str] = {}
     for path in files:
         snapshot = load(path).select(selector)
-        epochs = {series.epoch for series in snapshot.series}
-        if others := {first_with[epoch] for epoch in epochs & first_with.keys()}:
-            say(
-                "warning",
-                f"{min(others)} and {path} are two readings of the same processes, so what they "
-                "have in common counts twice. Keep only the later one.",
+        repeats = [
+            Loss(
+                one.source,
+                LossKind.REPEATED,
+                one.since,
+                detail=f"{first_with[one.epoch]} and {path}",
             )
-        first_with = dict.fromkeys(epochs, path) | first_with
-        yield snapshot
+            for one in snapshot.series
+            if one.epoch in first_with
+        ]
+        first_with = {one.epoch: path for one in snapshot.series} | first_with
+        yield replace(snapshot, losses=(*snapshot.losses, *repeats))
 
 
 def require_counts(snapshot: Snapshot, selector: Selector) -> None:
@@ -74,3 +79,11 @@ def require_counts(snapshot: Snapshot, selector: Selector) -> None:
         "Build with `shmprof cc` or `shmprof cargo`, and start the program with `shmprof run`. "
         "With SHMPROF_LOG=stderr it says why it does not attach.",
     )
+
+
+def save_and_warn(snapshot: Snapshot, output: str) -> None:
+    from shmprof.profile.snapshot_file import save
+
+    save(snapshot, output)
+    for loss in snapshot.losses:
+        say("warning", loss)

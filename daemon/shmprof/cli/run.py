@@ -1,5 +1,6 @@
 """`shmprof run`"""
 
+import errno
 import sys
 
 import click
@@ -45,6 +46,8 @@ def command(
         raise click.UsageError("-o starts a private daemon, so it cannot go with --socket.")
     launch = Launch(words, name, labels, by_descriptor)
     try:
+        if not words[0]:
+            raise CannotRunError("an empty name", FileNotFoundError(errno.ENOENT, "No such file"))
         if not output and (named := named_socket(socket)):
             if obstacle := launch.obstacle():
                 say("warning", obstacle)

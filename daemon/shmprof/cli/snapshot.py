@@ -2,11 +2,9 @@
 
 import click
 
-from shmprof.cli.main import say
 from shmprof.cli.options import output_option, select_options
-from shmprof.cli.reading import read_snapshot, require_counts
+from shmprof.cli.reading import read_snapshot, require_counts, save_and_warn
 from shmprof.profile.output import check_output
-from shmprof.profile.snapshot_file import save
 from shmprof.protocol.source import Selector
 
 
@@ -22,6 +20,4 @@ def command(socket: str | None, selector: Selector, output: str) -> None:
     snapshot = read_snapshot(socket, selector, ())
     if not snapshot.losses:
         require_counts(snapshot, selector)
-    save(snapshot, output)
-    for loss in snapshot.losses:
-        say("warning", loss)
+    save_and_warn(snapshot, output)

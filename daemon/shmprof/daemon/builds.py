@@ -20,6 +20,8 @@ from shmprof.protocol.manifest import Layout, Manifest
 
 # What a small file costs at the least.
 _BLOCK = 4096
+# A layout with more runs would take more memory than its manifest is charged for.
+_MOST_RUNS_CACHED = 64
 
 
 class _Known(NamedTuple):
@@ -64,7 +66,6 @@ class Builds:
                 if not in_region:
                     raise
                 self._unsaved[owner, key] = manifest
-            self._layouts[known.build] = manifest.layout
             self._claims[owner, key] = known
             self._bytes[owner] += known.size
 
@@ -72,7 +73,8 @@ class Builds:
         """Call this before storing anything that refers to a build."""
         with self._lock:
             for claim, manifest in list(self._unsaved.items()):
-                self._store(*claim, manifest)
+                if claim in self._claims:
+                    self._store(*claim, manifest)
                 del self._unsaved[claim]
 
     def _store(self, owner: int, key: bytes, manifest: Manifest) -> None:
@@ -87,7 +89,9 @@ class Builds:
 
     def layout(self, build: str) -> Layout:
         if (layout := self._layouts.get(build)) is None:
-            layout = self._layouts[build] = self.manifest(build).layout
+            layout = self.manifest(build).layout
+            if len(layout.runs) <= _MOST_RUNS_CACHED:
+                self._layouts[build] = layout
         return layout
 
     def manifest(self, build: str) -> Manifest:

@@ -56,8 +56,7 @@ class Connection:
             return Message(op, fields, packet.pid, descriptors.pop() if descriptors else None)
         finally:
             if descriptors:
-                # Closing a stranger's file or socket can take as long as the stranger likes.
-                threading.Thread(target=_close_all, args=[descriptors], daemon=True).start()
+                _close_elsewhere(descriptors)
 
     async def _next_packet(self) -> channel.Packet:
         self._burst += 1
@@ -97,6 +96,10 @@ class Connection:
             self._socket.shutdown(socket.SHUT_RD)
 
     def close(self) -> None:
+        """Messages that are still queued can hold descriptors, which closing would close too."""
+        self.stop_receiving()
+        if any(fcntl.ioctl(self._socket.fileno(), termios.FIONREAD, bytes(4))):
+            _close_elsewhere([Descriptor(self._socket.detach())])
         self._socket.close()
 
 
@@ -121,6 +124,11 @@ def _is_harmless(descriptor: Descriptor) -> bool:
     return view is not None and view.detach() >= 0
 
 
-def _close_all(descriptors: list[Descriptor]) -> None:
-    for descriptor in descriptors:
-        descriptor.close()
+def _close_elsewhere(descriptors: list[Descriptor]) -> None:
+    """Closing a stranger's file or socket can take as long as the stranger likes."""
+
+    def close_all() -> None:
+        for descriptor in descriptors:
+            descriptor.close()
+
+    threading.Thread(target=close_all, daemon=True).start()

@@ -78,7 +78,7 @@ class Keeper:
         async with self.view(peer, selector) as view:
             count = await self.run(self.ledger.forget, view)
             for loss in self._registry.take_losses():
-                if selector.build or not view.shows(loss.source):
+                if selector.build or selector.pid or not view.shows(loss.source):
                     self._registry.report(loss)
             await self._attempt(self._sweep())
             await self._collect_manifests()
@@ -95,7 +95,7 @@ class Keeper:
     async def keep(self) -> bool:
         """Work by the clock until `stop`, then save everything. Returns whether that worked."""
         next_checkpoint = time.monotonic() + self._config.checkpoint_every
-        next_retention = 0.0
+        next_retention, size_left = 0.0, 0
         while not self._stopping:
             async with self._turn:
                 await self._attempt(self._sweep())
@@ -103,10 +103,11 @@ class Keeper:
                 if now >= next_checkpoint:
                     await self._attempt(self._checkpoint())
                     next_checkpoint = time.monotonic() + self._config.checkpoint_every
-                size = sum(usage.size for usage in self._quotas.stored.values())
+                size = self._stored_size()
                 retention = self._config.retention
-                if now >= next_retention or size > retention.size:
+                if now >= next_retention or size > max(retention.size, size_left):
                     await self._attempt(self._retain(tidy=now >= next_retention))
+                    size_left = self._stored_size()  # which only more growth can get past
                     next_retention = now + min(_RETENTION_SECONDS, retention.age / 4)
             pause = min(self._pause, next_checkpoint - time.monotonic())
             with contextlib.suppress(TimeoutError):
@@ -117,6 +118,9 @@ class Keeper:
             return all(
                 [await self._attempt(self._sweep()), await self._attempt(self._checkpoint())]
             )
+
+    def _stored_size(self) -> int:
+        return sum(usage.size for usage in self._quotas.stored.values())
 
     def stop(self) -> None:
         self._stopping = True

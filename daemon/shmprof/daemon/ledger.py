@@ -21,7 +21,7 @@ from shmprof.daemon.region import Region
 from shmprof.daemon.state import State
 from shmprof.daemon.store import Mark
 from shmprof.profile.encoding import encode_series
-from shmprof.profile.series import SeriesKey, Totals
+from shmprof.profile.series import Series, SeriesKey, Totals
 from shmprof.profile.snapshot_file import encode_parts
 from shmprof.protocol.losses import Loss, LossKind, combine_losses
 from shmprof.protocol.manifest import Manifest
@@ -32,6 +32,10 @@ log = logging.getLogger(__name__)
 
 # A fold adds this many bytes of counters up in memory before it writes them.
 _FOLD_BUFFER = 64 << 20
+
+# While a process runs, these go on costing counts, and so cannot be forgotten.
+_GOING_ON = {LossKind.DAMAGED, LossKind.UNRECOVERED, LossKind.UNDELIVERED, LossKind.DROPPED}
+_GOING_ON |= {LossKind.DIVERTED, LossKind.SHARED}
 
 
 class View:
@@ -87,7 +91,8 @@ class Ledger:
         manifests: dict[str, Manifest] = {}
         size = 0
         for keys, regions in work.values():
-            for key, series in self._add_up(keys, regions, view, losses).items():
+            for series in self._add_up(keys, regions, view, losses):
+                key = series.key
                 # One process's counts are no state of the whole series, so their epoch differs.
                 series.epoch = self._store.epoch(key) ^ (view.selector.pid or 0)
                 encoded.append(encode_series(series))
@@ -102,17 +107,19 @@ class Ledger:
 
     def _add_up(
         self, stored: list[SeriesKey], regions: list[Region], view: View, losses: list[Loss]
-    ) -> Totals:
+    ) -> Iterator[Series]:
         totals = Totals()
-        for series in filter(None, map(self._store.counts, stored)):
-            totals.absorb(series)
         for region in regions:
             reading = self._readings.current(region, region in view.ended)
             losses += reading.losses
             for series in reading.series.values():
                 if view.selector.matches_build(series.layout):
                     totals.absorb(series)
-        return totals
+        for series in filter(None, map(self._store.counts, stored)):
+            if series.key in totals:
+                series.add(totals.pop(series.key))
+            yield series
+        yield from totals.values()
 
     def listing(self, view: View) -> Listing:
         processes, losses = [], self._stored_losses(view)
@@ -207,14 +214,18 @@ class Ledger:
             for region in view.regions:
                 keys |= self._set_floor(region, view)
             for key in keys:
-                self._store.remove_series(key)
+                if view.includes_stored:
+                    self._store.remove_series(key)
+                else:  # what other processes have counted stays
+                    self._store.renew_epoch(key)
             if not view.selector.build:
                 for source in {loss.source for loss in self._stored_losses(view)}:
                     self._store.remove_losses(source)
         return len(keys)
 
     def _set_floor(self, region: Region, view: View) -> set[SeriesKey]:
-        reading = self._readings.everything(region, region in view.ended)
+        ended = region in view.ended
+        reading = self._readings.everything(region, ended)
         floor, losses = self._store.mark(region.id, Mark.FLOOR)
         chosen = {
             key: series
@@ -222,7 +233,9 @@ class Ledger:
             if view.selector.matches_build(series.layout)
         }
         floor.update(chosen)
-        losses = losses if view.selector.build else combine_losses(reading.losses)
+        if not view.selector.build:
+            past = (loss for loss in reading.losses if ended or loss.kind not in _GOING_ON)
+            losses = combine_losses(past)
         self._store.set_mark(region.id, Mark.FLOOR, region.owner, floor, losses)
         return set(chosen)
 

@@ -1,8 +1,10 @@
 """The limits on what one user can take. Only the event loop uses a Quotas."""
 
+import contextlib
 import errno
 import resource
 from collections import Counter
+from collections.abc import Iterator
 
 from shmprof.daemon.builds import Builds
 from shmprof.daemon.config import Limits
@@ -16,7 +18,8 @@ _RESERVED_DESCRIPTORS = 64
 # How much a user may take of the descriptors that the others have left. Connections go on a little
 # longer than regions, so that a user who is refused can still look and forget.
 _SHARE_FOR_REGIONS = 0.85
-_SHARE_FOR_CONNECTIONS = 0.9
+_SHARE_FOR_CONNECTIONS = 0.88
+_SHARE_FOR_BUFFERS = 0.9
 
 
 def raise_descriptor_limit() -> None:
@@ -46,6 +49,7 @@ class Quotas:
         self._descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1] - _RESERVED_DESCRIPTORS
         self._connections: Counter[int] = Counter()
         self._regions: Counter[int] = Counter()
+        self._buffers: Counter[int] = Counter()
         self._memory: Counter[int] = Counter()
         self._files: Counter[int] = Counter()
         self.stored: dict[int, Usage] = {}
@@ -62,8 +66,9 @@ class Quotas:
         self._connections[owner] -= 1
 
     def _check_descriptors(self, owner: int, share: float) -> None:
-        own = self._connections[owner] + self._regions[owner]
-        others = self._connections.total() + self._regions.total() - own
+        pools = (self._connections, self._regions, self._buffers)
+        own = sum(pool[owner] for pool in pools)
+        others = sum(pool.total() for pool in pools) - own
         if own >= (self._descriptors - others) * share:
             raise RefusedError(
                 errno.EMFILE,
@@ -90,7 +95,6 @@ class Quotas:
             what = f"a module's manifest has {size} bytes"
             raise _over(errno.EFBIG, what, "manifest_size", limit, "Instrument less")
         self._check_disk(owner, size)
-        self._check_memory(owner, size)
 
     def check_region(self, owner: int, backing: str, charge: int) -> None:
         limit = self._limits.region_size
@@ -123,5 +127,15 @@ class Quotas:
         pool = self._files if region.backing == "file" else self._memory
         pool[region.owner] += change * region.charge
 
-    def count_buffer(self, owner: int, size: int) -> None:
+    @contextlib.contextmanager
+    def buffer(self, owner: int, size: int) -> Iterator[None]:
+        """Count a memfd that is lent to a client."""
+        self._check_memory(owner, size)
+        self._check_descriptors(owner, _SHARE_FOR_BUFFERS)
         self._memory[owner] += size
+        self._buffers[owner] += 1
+        try:
+            yield
+        finally:
+            self._memory[owner] -= size
+            self._buffers[owner] -= 1

@@ -132,10 +132,9 @@ def _describe(error: Exception) -> str:
 
 
 def _without(losses: list[Loss], forgotten: list[Loss]) -> list[Loss]:
-    """Damage is never forgotten: it goes on hiding what the process counts."""
     if not forgotten:
         return losses
-    before = {loss.kind: loss.times for loss in forgotten if loss.kind != LossKind.DAMAGED}
+    before = {loss.kind: loss.times for loss in forgotten}
     return [
         replace(loss, times=loss.times - before.get(loss.kind, 0))
         for loss in combine_losses(losses)

@@ -55,6 +55,8 @@ def recover(state: State, manager: ServiceManager, boot: str) -> tuple[list[Regi
         if not _claim(wanted, file):
             manager.unstore(stored_name)
     _search_processes(wanted)
+    for region in wanted.values():
+        region.out_of_reach = True
     if wanted:
         log.warning("could not find %d regions again; their last checkpoints stand", len(wanted))
 

@@ -20,7 +20,7 @@ class Region:
     `size` is the file's and `charge` what counts against its owner's limit. `children` counts the
     announcements that named it as their parent, and `births` is what its header claimed at the last
     census. `keys` are the manifests that it may refer to; a family shares one set. `file` is None
-    for a region that a restart could not find.
+    for a region that a restart could not find, and `out_of_reach` says that its process may live.
     """
 
     id: int
@@ -31,6 +31,7 @@ class Region:
     inode: int
     boot: str
     file: Descriptor | None = None
+    out_of_reach: bool = False
     children: int = 0
     births: int = 0
     keys: set[bytes] = field(default_factory=set)
@@ -57,10 +58,14 @@ class Region:
         closed socket or a pidfd would report a death while a daemonised grandchild still writes.
         """
         if self.file is None:
-            return False
+            return self.out_of_reach and _exists(self.writer.pid)
         query = _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 1, 0)
         answer = fcntl.fcntl(self.file.fileno(), _F_OFD_GETLK, query)
         return bool(_FLOCK.unpack(answer)[0] != fcntl.F_UNLCK)
+
+
+def _exists(pid: int) -> bool:
+    return os.path.exists(f"/proc/{pid}")
 
 
 def open_for_writer(file: Descriptor) -> Descriptor:

@@ -18,7 +18,7 @@ from shmprof.daemon.state import State
 from shmprof.daemon.systemd import ServiceManager, stored_name
 from shmprof.profile.region_reader import Writer
 from shmprof.protocol.errors import RefusedError
-from shmprof.protocol.losses import Loss, combine_losses
+from shmprof.protocol.losses import Loss, LossKind, combine_losses
 from shmprof.protocol.region import SPARE_SIZE
 from shmprof.protocol.source import Source
 from shmprof.transport.descriptor import Descriptor
@@ -138,6 +138,12 @@ class Registry:
         key = (loss.source, loss.kind)
         earlier = [self._losses[key]] if key in self._losses else []
         (self._losses[key],) = combine_losses([*earlier, loss])
+
+    def report_stranger(self, owner: int, cause: str) -> None:
+        """Note a client that was refused before it could say who it is."""
+        self.report(
+            Loss(Source(owner, "(unknown)", ()), LossKind.REFUSED, time.time(), detail=cause)
+        )
 
     def unsaved_losses(self) -> list[Loss]:
         return list(self._losses.values())

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import os
 import socket
+import time
 from collections.abc import Callable
 
 from shmprof.daemon.access import Peer, identify
@@ -27,6 +28,8 @@ from shmprof.transport import address
 log = logging.getLogger(__name__)
 
 _ACCEPT_BURST = 256
+_ACCEPT_PAUSE_SECONDS = 0.05
+_UNREAD_POLL_SECONDS = 0.1
 
 
 class Server:
@@ -88,6 +91,10 @@ class Server:
             )
         path = path or address.SYSTEM_SOCKET
         address.check_length(path)
+        if os.path.abspath(path) == os.path.abspath(self._config.attach_socket or "."):
+            raise ShmprofError(
+                f"{path} cannot be both sockets", "Give --attach-socket its own path."
+            )
         # A second daemon should hear about the socket, not about the state directory.
         with contextlib.suppress(OSError):
             remove_if_stale(path)
@@ -110,7 +117,11 @@ class Server:
         for _ in range(_ACCEPT_BURST):
             try:
                 client, _ = listener.socket.accept()
-            except OSError:
+            except BlockingIOError:
+                return
+            except OSError as error:
+                log.error("cannot accept a connection: %s", error.strerror)
+                time.sleep(_ACCEPT_PAUSE_SECONDS)  # the listener stays readable
                 return
             try:
                 peer = identify(client, self._config.access)
@@ -124,6 +135,7 @@ class Server:
         try:
             self._services.quotas.add_connection(peer.uid)
         except ShmprofError as error:
+            self._services.registry.report_stranger(peer.uid, error.cause)
             _turn_away(connection, error)
             return
         if self._stop.is_set():
@@ -136,7 +148,13 @@ class Server:
             if not task.cancelled() and task.exception():
                 log.error("a connection of user %d failed", peer.uid, exc_info=task.exception())
 
-        task = asyncio.create_task(Session(connection, peer, role, self._services).run())
+        async def serve() -> None:
+            await Session(connection, peer, role, self._services).run()
+            # An unread answer may hold a descriptor of ours, so the connection goes on counting.
+            while connection.has_unread_reply() and not self._stop.is_set():
+                await asyncio.sleep(_UNREAD_POLL_SECONDS)
+
+        task = asyncio.create_task(serve())
         self._sessions[task] = connection
         task.add_done_callback(finished)
 

@@ -1,8 +1,10 @@
 """The conversation with one client."""
 
 import asyncio
+import contextlib
 import errno
 import logging
+import os
 import socket
 import time
 from collections.abc import Awaitable, Callable
@@ -23,7 +25,6 @@ from shmprof.protocol.fields import Fields, pack
 from shmprof.protocol.losses import LossKind
 from shmprof.protocol.messages import Claim, Role
 from shmprof.protocol.source import Selector, Source
-from shmprof.transport.descriptor import Descriptor
 from shmprof.transport.memory import create_memfd, is_sealed_memfd, read_payload, write_payload
 
 log = logging.getLogger(__name__)
@@ -65,8 +66,13 @@ class Session:
         self._role = role
         self._greeted = False
         self._services = services
+        self._lent = contextlib.ExitStack()
 
     async def run(self) -> None:
+        with self._lent:
+            await self._converse()
+
+    async def _converse(self) -> None:
         """
         Several processes can share a connection, so one bad message does not end it. Until the
         role is fixed, it does.
@@ -78,7 +84,10 @@ class Session:
                     return
                 await self._dispatch(message)
             except (ShmprofError, OSError) as error:
-                self._connection.send(messages.refusal(as_refusal(error)))
+                refusal = as_refusal(error)
+                if refusal.errno == errno.EMSGSIZE and self._role != Role.CONTROL:
+                    self._services.registry.report_stranger(self._peer.uid, refusal.cause)
+                self._connection.send(messages.refusal(refusal))
                 if not self._greeted:
                     return
 
@@ -130,6 +139,7 @@ class Session:
             for claim in claims:
                 if not self._services.builds.find(self._peer.uid, claim.key):
                     await self._fetch_manifest(claim)
+            self._require_reader()
             granted = await registry.grant(writer, size, keys)
         except _HungUpError:
             registry.report(writer.loss(LossKind.UNFINISHED))
@@ -145,28 +155,26 @@ class Session:
     async def _fetch_manifest(self, claim: Claim) -> None:
         """The client writes it to a buffer of ours, so we never read a stranger's file."""
         owner, builds, quotas = self._peer.uid, self._services.builds, self._services.quotas
+        self._require_reader()
         quotas.check_manifest(owner, claim.manifest_size)
-        quotas.count_buffer(owner, claim.manifest_size)
-        try:
-            with create_memfd("shmprof-manifest", claim.manifest_size) as buffer:
-                if not self._connection.send(messages.reply("need", key=claim.key), buffer):
-                    raise _HungUpError
-                answer = await self._connection.receive()
-                if answer is None:
-                    raise _HungUpError
-                if answer.descriptor:
-                    answer.descriptor.close()
-                if answer.op not in ("written", "gone"):
-                    raise MalformedError("'need' must be answered with 'written' or 'gone'")
+        size = claim.manifest_size
+        with quotas.buffer(owner, size), create_memfd("shmprof-manifest", size) as buffer:
+            if not self._connection.send(messages.reply("need", key=claim.key), buffer):
+                raise _HungUpError
+            answer = await self._connection.receive()
+            if answer is None:
+                raise _HungUpError
+            if answer.descriptor:
+                answer.descriptor.close()
+            if answer.op not in ("written", "gone"):
+                raise MalformedError("'need' must be answered with 'written' or 'gone'")
 
-                def learn() -> None:
-                    if not builds.find(owner, claim.key):
-                        builds.learn(owner, claim.key, read_payload(buffer))
+            def learn() -> None:
+                if not builds.find(owner, claim.key):
+                    builds.learn(owner, claim.key, read_payload(buffer))
 
-                if answer.op == "written":
-                    await asyncio.to_thread(learn)
-        finally:
-            quotas.count_buffer(owner, -claim.manifest_size)
+            if answer.op == "written":
+                await asyncio.to_thread(learn)
 
     async def _announce(self, message: Message) -> None:
         """The child does not wait for an answer, so a refusal can only be recorded."""
@@ -179,14 +187,27 @@ class Session:
         except (ShmprofError, OSError) as error:
             registry.report(writer.loss(LossKind.REFUSED, as_refusal(error).cause))
 
-    async def _answer(self, message: Message, render: Callable[[View], bytes]) -> None:
+    def _require_reader(self) -> None:
+        """The kernel limits how many descriptors we can have on their way, to all clients."""
         if self._connection.has_unread_reply():
             raise RefusedError(errno.EBUSY, "the last answer has not been read", "Read it first.")
+
+    async def _answer(self, message: Message, render: Callable[[View], bytes]) -> None:
+        self._require_reader()
+        self._lent.close()
         keeper = self._services.keeper
         async with keeper.view(self._peer, _selector(message)) as view:
-            payload: Descriptor = await keeper.run(lambda: write_payload(render(view)))
-        with payload:
-            self._connection.send(messages.reply("payload"), payload)
+            payload = await keeper.run(lambda: write_payload(render(view)))
+        # The memory is ours, so it is lent only until the next request or the connection's end.
+        self._lent.enter_context(payload)
+        self._lent.callback(os.ftruncate, payload.fileno(), 0)
+        size = os.fstat(payload.fileno()).st_size
+        try:
+            self._lent.enter_context(self._services.quotas.buffer(self._peer.uid, size))
+        except RefusedError:
+            self._lent.close()
+            raise
+        self._connection.send(messages.reply("payload"), payload)
 
     async def _snapshot(self, message: Message) -> None:
         await self._answer(message, self._services.keeper.ledger.snapshot)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from shmprof.daemon.database import Database, damaged
+from shmprof.daemon.database import Database, StateError, damaged
 from shmprof.profile.encoding import decode_series, encode_series
 from shmprof.profile.series import EPOCH_LIMIT, Series, SeriesKey, Totals
 from shmprof.protocol.errors import MalformedError
@@ -92,8 +92,13 @@ class Store:
         rows = self._rows(f"SELECT counts FROM series WHERE {_SERIES}", _key(key))
         if not rows or rows[0][0] is None:
             return None
-        with self._checked():
+        try:
             return decode_series(_unseal(rows[0][0]), self._find_layout)
+        except MalformedError as error:
+            raise StateError(
+                f"{self._database.path} is damaged in the series {key.source}: {error.cause}",
+                f"Others can be read. Restore a backup, or `shmprof forget --build {key.build}`.",
+            ) from error
 
     def epoch(self, key: SeriesKey) -> int:
         """A series that only live regions have gets one now, which `save_epochs` makes last."""
@@ -121,6 +126,11 @@ class Store:
             _seal(encode_series(total or series)),
         )
         self._rows("REPLACE INTO series VALUES (?,?,?,?,?,?)", row)
+
+    def renew_epoch(self, key: SeriesKey) -> None:
+        epoch = secrets.randbelow(EPOCH_LIMIT)
+        self._rows(f"UPDATE series SET epoch=? WHERE {_SERIES}", (epoch, *_key(key)))
+        self._unsaved_epochs.pop(key, None)
 
     def remove_series(self, key: SeriesKey) -> None:
         self._rows(f"DELETE FROM series WHERE {_SERIES}", _key(key))

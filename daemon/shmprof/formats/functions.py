@@ -1,5 +1,6 @@
 """Counts by function, whatever the language."""
 
+import functools
 import os
 from dataclasses import dataclass
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from shmprof.formats.llvm.profile import VARIANT_IR, Module, describe_variant, merge_profiles
 from shmprof.profile.snapshot import Snapshot
+from shmprof.protocol.errors import ShmprofError
+from shmprof.protocol.text import printable
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,14 @@ class Functions:
 
 def list_functions(snapshot: Snapshot) -> list[Functions]:
     """One for each series of the snapshot, in its order, with the highest counts first."""
-    modules = {build: Module(manifest) for build, manifest in snapshot.manifests.items()}
+    decode = functools.cache(lambda build: Module(snapshot.manifests[build]))
     listed = []
     for series in snapshot.series:
-        profile = modules[series.layout.build].profile(series.segments["counters"])
+        try:
+            profile = decode(series.layout.build).profile(series.segments["counters"])
+        except ShmprofError as error:
+            listed.append(Functions(f"unreadable ({printable(error.cause)})", "calls", [], []))
+            continue
         profile = merge_profiles([profile])[0].packed()
         starts = profile.functions["start"]
         if profile.variant & VARIANT_IR and len(starts):

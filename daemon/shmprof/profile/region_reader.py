@@ -113,15 +113,11 @@ class RegionReader:
             mapped = self._mappings.words(self._fd, offset, size, self._size)
             if mapped is not None:
                 return mapped
-        words = np.empty(length, np.uint64)
+        words = (np.empty if extents == [(0, size)] else np.zeros)(length, np.uint64)
         target = words.view(np.uint8)
-        done = 0
         for start, end in extents:
-            target[done:start] = 0
             if os.preadv(self._fd, [target[start:end].data], offset + start) < end - start:
                 raise MalformedError("the region has been cut short")
-            done = end
-        target[done:] = 0
         return words
 
     def _extents(self, offset: int, size: int) -> Iterator[tuple[int, int]]:

@@ -24,10 +24,11 @@ class LossKind(StrEnum):
     DIVERTED = "diverted"
     BRANCHED = "branched"
     SHARED = "shared"
+    REPEATED = "repeated"
 
 
 _MEANINGS: dict[str, str] = {
-    LossKind.UNFINISHED: "an attach did not finish, and that process's counts are missing",
+    LossKind.UNFINISHED: "an attach did not finish, so that process's counts may be missing",
     LossKind.REFUSED: "the daemon refused a process, and its counts are missing",
     LossKind.DROPPED: "a library could not attach or was unloaded before the attach, "
     "and its counts are missing",
@@ -44,6 +45,8 @@ _MEANINGS: dict[str, str] = {
     "so they may be too high",
     LossKind.DIVERTED: "the program switched to continuous mode (%c), "
     "and its later counts are missing",
+    LossKind.REPEATED: "two readings of the same processes were added up, "
+    "so what they have in common counts twice",
     LossKind.BRANCHED: "work from before a fork could only be divided by estimate",
     LossKind.SHARED: "a forked child counted in its parent's counters, "
     "so increments that raced may be missing",

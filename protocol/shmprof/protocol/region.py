@@ -23,7 +23,7 @@ ENTRY_ALIGNMENT = 4096
 # All backings put this in the name that /proc/PID/maps shows.
 REGION_NAME = "shmprof-region"
 
-HEADER = struct.Struct(f"<8sIIQQQQQ200x{NAME_SIZE}s{LABELS_SIZE}s")
+HEADER = struct.Struct(f"<8sIIQQQQQQ192x{NAME_SIZE}s{LABELS_SIZE}s")
 ENTRY = struct.Struct(f"<QII{KEY_SIZE}sQQQQQQQQ64x")
 
 
@@ -36,6 +36,7 @@ class Header(NamedTuple):
     newest_entry: int
     births: int
     dropped: int
+    released_by: int
     name: bytes
     labels: bytes
 

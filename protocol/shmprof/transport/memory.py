@@ -8,7 +8,7 @@ import os
 from shmprof.transport.descriptor import Descriptor
 
 # Some Python builds lack os.memfd_create and these constants, which are the same on every target.
-_MFD_CLOEXEC_AND_SEALING = 0x1 | 0x2
+_MFD_CLOEXEC, _MFD_ALLOW_SEALING = 0x1, 0x2
 _F_ADD_SEALS = 1033
 _F_GET_SEALS = 1034
 _SEAL_SEALS_AND_SIZE = 0x1 | 0x2 | 0x4
@@ -16,11 +16,16 @@ _SEAL_SEALS_AND_SIZE = 0x1 | 0x2 | 0x4
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def create_memfd(name: str, size: int) -> Descriptor:
-    """Zeroed memory whose size nobody can change."""
-    fd = _libc.memfd_create(name.encode(), _MFD_CLOEXEC_AND_SEALING)
+def _memfd_create(name: str, flags: int) -> int:
+    fd: int = _libc.memfd_create(name.encode(), flags)
     if fd < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return fd
+
+
+def create_memfd(name: str, size: int) -> Descriptor:
+    """Zeroed memory whose size nobody can change."""
+    fd = _memfd_create(name, _MFD_CLOEXEC | _MFD_ALLOW_SEALING)
     try:
         os.ftruncate(fd, size)
         fcntl.fcntl(fd, _F_ADD_SEALS, _SEAL_SEALS_AND_SIZE)
@@ -49,7 +54,8 @@ def _memfd_device() -> int:
 
 
 def write_payload(data: bytes) -> Descriptor:
-    payload = create_memfd("shmprof-payload", len(data))
+    """Nobody can seal it, so its sender can always take the memory back by truncating it."""
+    payload = Descriptor(_memfd_create("shmprof-payload", _MFD_CLOEXEC))
     try:
         with open(payload.fileno(), "wb", closefd=False) as file:
             file.write(data)

@@ -23,8 +23,21 @@ from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.manifest import INHERITED
 
 
-def _modules(snapshot: Snapshot) -> list[tuple[Series, Module]]:
-    return [(one, Module(snapshot.manifests[one.layout.build])) for one in snapshot.by_build()]
+def _modules(snapshot: Snapshot, remarks: Remarks) -> list[tuple[Series, Module]]:
+    """A build that cannot be decoded is left out, unless all are like that."""
+    modules, failures = [], []
+    for series in snapshot.by_build():
+        try:
+            modules.append((series, Module(snapshot.manifests[series.layout.build])))
+        except ShmprofError as error:
+            cause = f"{series.source}, build {series.layout.build[:12]}: {error.cause}"
+            failures.append(
+                ShmprofError(cause, error.remedy or "Its manifest is damaged: forget it.")
+            )
+    if failures and not modules:
+        raise failures[0]
+    remarks.gaps += [f"left out: {failure}" for failure in failures]
+    return modules
 
 
 def _title(series: Series) -> str:
@@ -44,7 +57,7 @@ def _profile(series: Series, module: Module, binary: Binary | None, remarks: Rem
 
 
 def export_profdata(snapshot: Snapshot, binaries: Sequence[str], remarks: Remarks) -> bytes:
-    modules = _modules(snapshot)
+    modules = _modules(snapshot, remarks)
     _refuse_mixed_variants(snapshot, modules)
     finder = Binaries(binaries)
     profiles = []
@@ -81,7 +94,8 @@ def _refuse_mixed_variants(snapshot: Snapshot, modules: list[tuple[Series, Modul
         return
     names: dict[int, set[str]] = {}
     for series in snapshot.series:
-        names.setdefault(variant_of[series.layout.build], set()).add(series.source.name)
+        if series.layout.build in variant_of:
+            names.setdefault(variant_of[series.layout.build], set()).add(series.source.name)
     by_name = sum(map(len, names.values())) == len(set().union(*names.values()))
     choices = []
     for variant, own_names in names.items():
@@ -106,7 +120,7 @@ def export_lines(snapshot: Snapshot, binaries: Sequence[str], remarks: Remarks) 
     finder = Binaries(binaries)
     lines = Lines()
     missing = []
-    modules = _modules(snapshot)
+    modules = _modules(snapshot, remarks)
     for series, module in modules:
         if module.variant & VARIANT_IR:
             missing.append(

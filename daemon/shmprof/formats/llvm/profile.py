@@ -79,8 +79,7 @@ class Module:
         layout = manifest.layout
         if layout.format != "llvm" or layout.lengths.keys() != {"counters"}:
             raise ShmprofError(
-                f"build {layout.build} has counters of a kind that this shmprof cannot read "
-                f"({layout.format!r})",
+                f"it has counters of a kind that this shmprof cannot read ({layout.format!r})",
                 "Upgrade shmprof, or leave it out with --name or --build.",
             )
         body = Fields.unpack(manifest.body())
@@ -88,7 +87,7 @@ class Module:
         self.variant = body.get("raw_version", int) - version
         if version not in _RECORDS or self.variant & ~(VARIANT_IR | sum(_VARIANT_NAMES)):
             raise ShmprofError(
-                f"build {layout.build} has raw profile version {version}"
+                f"it has raw profile version {version}"
                 + (f" with variant {self.variant:#x}" if version in _RECORDS else "")
                 + f", and this shmprof reads {' and '.join(map(str, _RECORDS))}",
                 "Upgrade shmprof, or build with clang 14 to 22.",
@@ -97,6 +96,7 @@ class Module:
         self.names_section = body.get("names", bytes)
         self._functions = _decode_records(body, _RECORDS[version], layout.words)
         self._names = Names.decode(self.names_section)
+        self._names.locate(np.sort(self._functions["name"]))  # fails now if one is missing
 
     def profile(self, words: Words) -> Profile:
         return Profile(self.variant, self._functions, words, self._names)
