@@ -22,7 +22,14 @@ CORPUS = ROOT / ".cache" / "fuzz"
 def fuzz(name, seconds):
     options = [f"-max_total_time={seconds}", "-timeout=20", f"-artifact_prefix={CORPUS}/{name}-"]
     atheris.Setup(
-        [sys.argv[0], *options, "-verbosity=0", "-print_final_stats=1", str(CORPUS / name)],
+        [
+            sys.argv[0],
+            *options,
+            "-verbosity=0",
+            "-print_funcs=0",
+            "-print_final_stats=1",
+            str(CORPUS / name),
+        ],
         lambda data: feed(name, data),
     )
     atheris.Fuzz()

@@ -1,6 +1,6 @@
 """
 What the fuzzer feeds. Each target takes any bytes, and may raise ShmprofError and nothing else.
-Inputs that once broke one are kept in test_findings.py.
+An input that breaks one belongs in test_targets.py.
 """
 
 import contextlib

@@ -1,6 +1,5 @@
 """Series as msgpack fields, the same in a snapshot file and in the daemon's store."""
 
-import math
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -68,16 +67,9 @@ def decode_series(fields: Fields, find_layout: Callable[[str], Layout]) -> Serie
             name: decode_words(Fields(words), layout.lengths.get(name, layout.words))
             for name, words in stored.items()
         },
-        since=decode_time(fields, "since"),
+        since=fields.get("since", float),
         epoch=fields.get("epoch", int),
         runs=fields.get("runs", int),
         peak_sum=fields.map_of("peak_sum", int),
         paths=tuple(fields.list_of("paths", bytes)),
     )
-
-
-def decode_time(fields: Fields, name: str) -> float:
-    seconds = fields.get(name, float)
-    if not math.isfinite(seconds):
-        raise MalformedError(f"field {name!r} is not a time")
-    return seconds

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterable
 from typing import Any
 
-from shmprof.profile.encoding import decode_series, decode_time, encode_series
+from shmprof.profile.encoding import decode_series, encode_series
 from shmprof.profile.output import write_output
 from shmprof.profile.region_file import read_region_file
 from shmprof.profile.snapshot import Snapshot
@@ -83,7 +83,7 @@ def decode_snapshot(data: bytes) -> Snapshot:
         [decode_series(item, find_layout) for item in fields.records("series")],
         manifests,
         [Loss.from_fields(item) for item in fields.records("losses")],
-        decode_time(fields, "taken_at"),
+        fields.get("taken_at", float),
     )
 
 

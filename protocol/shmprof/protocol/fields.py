@@ -1,5 +1,6 @@
 """Typed access to untrusted msgpack. Unknown fields are ignored."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -19,11 +20,13 @@ def checked(value: object, kind: type[T], what: str) -> T:
     if type(value) is not kind or (isinstance(value, int) and value < 0):
         expected = "a count" if kind is int else f"of type {kind.__name__}"
         raise MalformedError(f"{what} is missing or not {expected}")
+    if isinstance(value, float) and not math.isfinite(value):
+        raise MalformedError(f"{what} is not a finite number")
     return value
 
 
 class Fields:
-    """A decoded map. Integers are never negative."""
+    """A decoded map. Integers are never negative, and floats are finite."""
 
     def __init__(self, values: object) -> None:
         self.values: dict[Any, Any] = checked(values, dict, "a map")

@@ -13,6 +13,7 @@ from shmprof.formats.llvm.arrays import Indices, starts_of
 from shmprof.profile.rules import Words
 from shmprof.protocol.errors import MalformedError
 
+MAX_NAMES = 1 << 24
 MAX_NAMES_SIZE = 2 << 30
 _SEPARATOR = b"\x01"
 
@@ -42,6 +43,8 @@ class Names:
     @classmethod
     def decode(cls, section: bytes) -> "Names":
         text = _SEPARATOR.join(_read_blocks(section))
+        if text.count(_SEPARATOR) >= MAX_NAMES:
+            raise MalformedError(f"a module has more than {MAX_NAMES} names")
         names = text.split(_SEPARATOR)
         keys = np.frombuffer(b"".join([_md5(name).digest() for name in names]), "<u8")[::2]
         sizes = np.fromiter(map(len, names), np.int64, len(names))
