@@ -62,10 +62,11 @@ def command(
             "--include, --exclude and --path-map apply to source files, and profdata has none."
         )
     check_output(output)
-    snapshot = read_snapshot(socket, selector, files)
+    snapshot = read_snapshot(socket, selector, files, preload="shmprof.formats.export")
     require_counts(snapshot, selector)
-    from shmprof.formats.export import to_lcov, to_profdata  # see `reading`
+    from shmprof.formats.export import to_lcov, to_profdata
 
+    data: bytes | memoryview
     if kind == "profdata":
         data, remarks = to_profdata(snapshot, binaries)
     else:

@@ -6,6 +6,7 @@ Importing this does not import numpy, so that a daemon can be asked first and wo
 
 from __future__ import annotations
 
+import importlib
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -26,14 +27,23 @@ if TYPE_CHECKING:
 DEFAULT_SNAPSHOT = "shmprof.snapshot"
 
 
-def read_snapshot(socket: str | None, selector: Selector, files: Sequence[str]) -> Snapshot:
+def read_snapshot(
+    socket: str | None, selector: Selector, files: Sequence[str], preload: str = __name__
+) -> Snapshot:
+    """`preload` names a module to import while a daemon works."""
     if files and socket:
         raise click.UsageError("Give --socket or files, not both.")
     if not files:
         try:
             with Collector.connect(socket) as collector:
                 labels = dict(selector.labels)
-                return collector.snapshot(selector.name, labels, selector.pid, selector.build)
+                return collector.snapshot(
+                    selector.name,
+                    labels,
+                    selector.pid,
+                    selector.build,
+                    meanwhile=lambda: importlib.import_module(preload),
+                )
         except NoDaemonError:
             if named_socket(socket) or selector.pid or not os.path.exists(DEFAULT_SNAPSHOT):
                 raise

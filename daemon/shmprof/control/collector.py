@@ -2,7 +2,7 @@
 
 import contextlib
 import socket as sockets
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Self
 
 from shmprof.protocol import messages
@@ -42,12 +42,18 @@ class Collector:
         labels: Mapping[str, str] | None = None,
         pid: int | None = None,
         build: str | None = None,
+        *,
+        meanwhile: Callable[[], object] = lambda: None,
     ) -> "Snapshot":
-        """The counts of running and ended processes, or with `pid`, of one running process."""
+        """
+        The counts of running and ended processes, or with `pid`, of one running process.
+        `meanwhile` is called while the daemon works.
+        """
         self._send("snapshot", _select(name, labels, pid, build))
         # numpy loads while the daemon works, and `ps` does without it.
         from shmprof.profile.snapshot_file import decode_snapshot
 
+        meanwhile()
         return decode_snapshot(self._receive()[1])
 
     def processes(

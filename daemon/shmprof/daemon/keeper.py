@@ -25,7 +25,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _SWEEP_SECONDS = 1.0
-_IDLE_SHARE = 1 / 400  # of a core, for looking for ended regions
+_IDLE_SHARE = 1 / 1000  # of a core, for looking for ended regions
 _EARLY_SWEEP_REGIONS = 64
 _RETENTION_SECONDS = 3600.0
 

@@ -8,7 +8,7 @@ from shmprof.formats.remarks import Remarks, some_of
 from shmprof.profile.snapshot import Snapshot
 
 
-def to_profdata(snapshot: Snapshot, binaries: Sequence[str] = ()) -> tuple[bytes, Remarks]:
+def to_profdata(snapshot: Snapshot, binaries: Sequence[str] = ()) -> tuple[memoryview, Remarks]:
     """Needs no binary, except to repair the functions that were running at a fork."""
     remarks = Remarks(gaps=[str(loss) for loss in snapshot.losses])
     return export_profdata(snapshot, binaries, remarks), remarks

@@ -9,7 +9,7 @@ from shmprof.protocol.errors import ShmprofError
 StrPath = str | os.PathLike[str]
 
 
-def replace_file(path: StrPath, data: bytes, mode: int = 0o666) -> None:
+def replace_file(path: StrPath, data: bytes | memoryview, mode: int = 0o666) -> None:
     temporary = os.path.join(os.path.dirname(path), f".shmprof-{os.urandom(6).hex()}")
     try:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
@@ -31,7 +31,7 @@ def sync_directory(path: StrPath) -> None:
         os.close(fd)
 
 
-def write_output(path: StrPath, data: bytes) -> None:
+def write_output(path: StrPath, data: bytes | memoryview) -> None:
     """
     Write a file that the user named. A link is followed and an old file keeps its mode. A pipe or a
     device, and standard output as `-`, are written to and never replaced.

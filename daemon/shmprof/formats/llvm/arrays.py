@@ -26,6 +26,6 @@ def run_starts(values: Words) -> Indices:
     return np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]])[: len(values)])
 
 
-def words_at_any_byte(buffer: bytes | bytearray) -> Words:
+def words_at_any_byte(buffer: bytes | memoryview) -> Words:
     """A view whose element i is the eight bytes from byte i on."""
     return np.ndarray(max(len(buffer) - 7, 0), "<u8", buffer, strides=(1,))

@@ -56,7 +56,7 @@ def _profile(series: Series, module: Module, binary: Binary | None, remarks: Rem
     return repaired
 
 
-def export_profdata(snapshot: Snapshot, binaries: Sequence[str], remarks: Remarks) -> bytes:
+def export_profdata(snapshot: Snapshot, binaries: Sequence[str], remarks: Remarks) -> memoryview:
     modules = _modules(snapshot, remarks)
     _refuse_mixed_variants(snapshot, modules)
     finder = Binaries(binaries)

@@ -64,7 +64,9 @@ class Names:
 
     def locate(self, keys: Words) -> tuple[Indices, Indices]:
         """The starts and the sizes of these names."""
-        found = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        order = np.argsort(keys)  # searching in order is several times faster
+        found = np.empty(len(keys), np.int64)
+        found[order] = np.minimum(np.searchsorted(self.keys, keys[order]), len(self.keys) - 1)
         if (self.keys[found] != keys).any():
             raise MalformedError("a module has a function with no name")
         return self.starts[found], self.sizes[found]

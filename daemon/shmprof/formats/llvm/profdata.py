@@ -6,6 +6,8 @@ It is a header, a summary, and a chained hash table from each name to its functi
 the one case that `needs_short_hashes` describes.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,6 +20,7 @@ _MAGIC = int.from_bytes(b"\xfflprofi\x81", "little")
 # The shares of the total, in millionths, for which the summary gives the smallest count needed.
 _CUTOFFS = [10_000, *range(100_000, 1_000_000, 100_000)]
 _CUTOFFS += [950_000, 990_000, 999_000, 999_900, 999_990, 999_999]
+_SUMMARY_WORDS = 8 + 3 * len(_CUTOFFS)
 _CONTEXT_SENSITIVE_HASH = np.uint64(1 << 60)
 
 
@@ -37,7 +40,7 @@ def needs_short_hashes(profile: Profile) -> bool:
     return any((((rest - np.uint64(1)) & np.uint64(32) != 0) & (rest != 0)).any() for rest in rests)
 
 
-def encode_profdata(profile: Profile, short_hashes: bool = False) -> bytes:
+def encode_profdata(profile: Profile, short_hashes: bool = False) -> memoryview:
     """The profile must have been through `merge_profiles`."""
     name_count = len(run_starts(profile.functions["name"]))
     buckets = 1 << (name_count * 4 // 3).bit_length()
@@ -46,24 +49,23 @@ def encode_profdata(profile: Profile, short_hashes: bool = False) -> bytes:
     functions = profile.functions.take(np.argsort(keys << (np.uint64(64) - bits) | keys >> bits))
     counters = profile.counters[spread(functions["start"], functions["length"])]
 
-    summary = _words(*_summarise(functions, counters))
-    start = (9 if short_hashes else 5) * 8 + len(summary)
-    chains, offsets = _encode_chains(profile, functions, counters, buckets, short_hashes)
-    offsets[offsets != 0] += start - 2
-    table = [_words(buckets, name_count), offsets.tobytes()]
-
-    table_at = start + len(chains)
-    header = _words(_MAGIC, (13 if short_hashes else 7) | profile.variant, 0, 0, table_at)
+    header = [_MAGIC, (13 if short_hashes else 7) | profile.variant, 0, 0]
+    start = (9 if short_hashes else 5) * 8 + _SUMMARY_WORDS * 8
+    trailer_size = (2 + buckets + 2 * short_hashes) * 8
+    with ThreadPoolExecutor(1) as beside:
+        summary = beside.submit(_summarise, functions, counters)
+        data, offsets = _encode_chains(
+            profile, functions, counters, buckets, short_hashes, start, trailer_size
+        )
+    words = data.view("<u8")
+    table_at = len(data) - trailer_size
+    words[table_at // 8 :][: 2 + buckets] = np.concatenate([[buckets, name_count], offsets])
+    header.append(table_at)
     if short_hashes:
         # No memory profile, an empty list of build ids, no traces, an empty list of vtables.
-        end = table_at + sum(map(len, table))
-        header += _words(0, end, 0, end + 8)
-        table.append(_words(0, 0))
-    return b"".join([header, summary, chains, *table])
-
-
-def _words(*values: int) -> bytes:
-    return np.array(values, "<u8").tobytes()
+        header += [0, len(data) - 16, 0, len(data) - 8]
+    words[: start // 8] = np.array(header + summary.result(), np.uint64)
+    return data.data
 
 
 def _summarise(functions: NDArray[np.void], counters: Words) -> list[int]:
@@ -89,14 +91,20 @@ def _summarise(functions: NDArray[np.void], counters: Words) -> list[int]:
 
 
 def _encode_chains(
-    profile: Profile, functions: NDArray[np.void], counters: Words, buckets: int, with_bitmaps: bool
-) -> tuple[bytearray, Indices]:
+    profile: Profile,
+    functions: NDArray[np.void],
+    counters: Words,
+    buckets: int,
+    with_bitmaps: bool,
+    start: int,
+    trailer_size: int,
+) -> tuple[NDArray[np.uint8], Indices]:
     """
     A bucket is its number of names in two bytes, then for each name: its key, its size, the size of
     its functions, its text, and its functions. A function is its hash, its counters after their
     number, in later versions the size of an MC/DC bitmap, and its value data.
 
-    Returns the buckets, padded to whole words, and where each one's first name starts, or 0.
+    Returns the whole file with only the buckets filled in, and where each one starts, or 0.
     """
     lengths, sites = functions["length"], functions["sites"]
     kind_sizes = np.where(sites > 0, 1 + (sites + 7) // 8, 0) * 8
@@ -111,11 +119,11 @@ def _encode_chains(
     before = np.zeros(len(functions), np.int64)  # the bytes between a function and the last one
     before[first_of_name] = 24 + text_sizes
     before[first_of_name[first_of_bucket]] += 2
-    ends = np.cumsum(before + sizes)
+    ends = start + np.cumsum(before + sizes)
     at = ends - sizes
     text_at = at[first_of_name] - text_sizes
-    chains = bytearray(-(-int(ends.max(initial=0)) // 8) * 8)
-    words = words_at_any_byte(chains)
+    data = np.zeros(-(-int(ends.max(initial=start)) // 8) * 8 + trailer_size, np.uint8)
+    words = words_at_any_byte(data.data)
 
     # Where a word reaches past its field, the field after it is written later.
     text_words = (text_sizes + 7) // 8
@@ -131,8 +139,8 @@ def _encode_chains(
     _write_value_data(words, at + (2 + lengths + with_bitmaps) * 8, sites, kind_sizes)
 
     offsets = np.zeros(buckets, np.int64)
-    offsets[bucket_of[first_of_bucket]] = text_at[first_of_bucket] - 24
-    return chains, offsets
+    offsets[bucket_of[first_of_bucket]] = text_at[first_of_bucket] - 26
+    return data, offsets
 
 
 def _write_value_data(words: Words, at: Indices, sites: Indices, kind_sizes: Indices) -> None:

@@ -96,7 +96,7 @@ class Module:
         self.names_section = body.get("names", bytes)
         self._functions = _decode_records(body, _RECORDS[version], layout.words)
         self._names = Names.decode(self.names_section)
-        self._names.locate(np.sort(self._functions["name"]))  # fails now if one is missing
+        self._names.locate(self._functions["name"])  # fails now if one is missing
 
     def profile(self, words: Words) -> Profile:
         return Profile(self.variant, self._functions, words, self._names)
