@@ -15,7 +15,7 @@
 /* A function's record, by raw version: its length and its two absolute addresses, in words. */
 static const struct record_layout {
     uint32_t raw_version, words, function, values;
-} LAYOUTS[] = {{8, 6, 3, 4}, {10, 8, 4, 5}};
+} LAYOUTS[] = {{8, 6, 3, 4}, {9, 8, 4, 5}, {10, 8, 4, 5}};
 
 static const struct record_layout *layout_of(const struct shmprof_module *module) {
     for (size_t i = 0; i < sizeof LAYOUTS / sizeof *LAYOUTS; i++)
@@ -61,7 +61,7 @@ int shmprof_llvm_check(const struct shmprof_module *module) {
                             module->path, "%c");
     if (!layout_of(module))
         return shmprof_fail(process, -EPROTONOSUPPORT,
-                            "%s has raw profile version %lu, and this libshmprof knows 8 and 10: "
+                            "%s has raw profile version %lu, and this libshmprof knows 8 to 10: "
                             "upgrade shmprof, or build with clang 14 to 22",
                             module->path, *llvm->version & VERSION_MASK);
     if (*llvm->version & ~(VERSION_MASK | SUMMED_VARIANTS) || llvm->bitmap != llvm->bitmap_end ||

@@ -147,10 +147,11 @@ class Ledger:
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[None]:
-        """For counts from regions, whose manifests have to be stored before they are."""
+        """For counts from regions, whose manifests and records must be on disk before they are."""
         with self._store.transaction():
             yield
             self._state.builds.save()
+            self._state.records.flush()
 
     def fold(self, regions: Sequence[Region], losses: list[Loss]) -> None:
         """Add ended regions to the totals, all or none. The caller then calls `release`."""

@@ -185,9 +185,6 @@ class Store:
         )
         self._marked.add((region, kind))
 
-    def marked_regions(self) -> set[int]:
-        return {region for region, _ in self._marked}
-
     def marked_builds(self) -> set[str]:
         """Also those of regions that are lost, and so refer to no manifest themselves."""
         with self._checked(), self._database.explained():

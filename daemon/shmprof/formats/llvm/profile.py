@@ -39,8 +39,8 @@ def _record(size: int, length_at: int, value_kinds: int) -> "np.dtype[np.void]":
     )
 
 
-# A function's record in the binary, by raw version: 8 is clang 14 to 17, and 10 is 19 to 22.
-_RECORDS = {8: _record(48, 40, 2), 10: _record(64, 48, 3)}
+# A function's record in the binary, by raw version: 8 from clang 14, 9 in 18, and 10 from 19.
+_RECORDS = {8: _record(48, 40, 2), 9: _record(64, 48, 2), 10: _record(64, 48, 3)}
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Module:
             raise ShmprofError(
                 f"it has raw profile version {version}"
                 + (f" with variant {self.variant:#x}" if version in _RECORDS else "")
-                + f", and this shmprof reads {' and '.join(map(str, _RECORDS))}",
+                + f", and this shmprof reads {min(_RECORDS)} to {max(_RECORDS)}",
                 "Upgrade shmprof, or build with clang 14 to 22.",
             )
         self.since_llvm_21 = bool(body.get("since_llvm_21", int))
