@@ -124,7 +124,7 @@ int shmprof_connection_send(int connection, const struct shmprof_packer *message
 
 int shmprof_connection_say(int connection, const char *op, int fd, uint64_t deadline) {
     uint8_t buffer[64];
-    struct shmprof_packer message = {buffer, sizeof buffer, 0};
+    struct shmprof_packer message = {buffer, sizeof buffer, 0, NULL};
     shmprof_message_start(&message, op, 0);
     return shmprof_connection_send(connection, &message, fd, deadline);
 }

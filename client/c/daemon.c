@@ -4,7 +4,7 @@
 
 #include "connection.h"
 #include "descriptor.h"
-#include "llvm.h"
+#include "format.h"
 #include "log.h"
 #include "placement.h"
 #include "process.h"
@@ -99,7 +99,7 @@ static int write_manifest(const struct shmprof_module *module, int fd) {
     long buffer = sys_map_shared(NULL, size, fd, 0);
     if (buffer < 0)
         return (int)buffer;
-    shmprof_llvm_manifest(module, &(struct shmprof_packer){(uint8_t *)buffer, size, 0});
+    shmprof_format_manifest(module, &(struct shmprof_packer){(uint8_t *)buffer, size, 0, NULL});
     sys_free((void *)buffer, size);
     return 0;
 }
@@ -131,7 +131,7 @@ static int report_refusal(const struct shmprof_process *process, uint8_t *reply,
 
 static int converse(struct shmprof_process *process, int connection, uint8_t *buffer,
                     uint64_t deadline) {
-    struct shmprof_packer request = {buffer, SHMPROF_MAX_MESSAGE, 0};
+    struct shmprof_packer request = {buffer, SHMPROF_MAX_MESSAGE, 0, NULL};
     size_t manifests_left = pack_request(&request, process);
     long result = shmprof_connection_send(connection, &request, -1, deadline);
     /* A daemon that turns a connection away says why before it closes. */
@@ -173,7 +173,7 @@ int shmprof_daemon_request(struct shmprof_process *process, int connection, uint
 
 int shmprof_daemon_announce(struct shmprof_process *process, const struct shmprof_region *region) {
     uint8_t buffer[SHMPROF_NAME_SIZE + SHMPROF_LABELS_SIZE + 128];
-    struct shmprof_packer message = {buffer, sizeof buffer, 0};
+    struct shmprof_packer message = {buffer, sizeof buffer, 0, NULL};
     shmprof_message_start(&message, "announce", 3);
     pack_description(&message, process);
     shmprof_pack_word(&message, "parent");

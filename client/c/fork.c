@@ -15,9 +15,11 @@ static bool restart_in(struct shmprof_module *module, struct shmprof_region *reg
     struct shmprof_place place;
     if (!shmprof_region_add(region, module, 0, &place))
         return false;
-    if (shmprof_region_map_over(region, fd, place.live, module->counters, module_bytes(module)) <
-        0) {
-        set_bits(&place.entry->flags, SHMPROF_ENTRY_ABANDONED);
+    for_each_span (span, module)
+        start_span_again(span, place.live + span->first);
+    if (shmprof_region_map_place(region, fd, module, &place) < 0) {
+        set_bits(&place.entry->flags,
+                 module->stranded ? SHMPROF_ENTRY_READY : SHMPROF_ENTRY_ABANDONED);
         return false;
     }
     module->place = place;

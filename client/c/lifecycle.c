@@ -18,7 +18,7 @@ static bool attaches_at_startup(const struct shmprof_process *process) {
 static void follow_into_region(struct shmprof_process *process) {
     struct shmprof_module *module = &shmprof_self;
     shmprof_lock(process);
-    bool wanted = process->region.header && module_bytes(module) && !module->place.entry;
+    bool wanted = process->region.header && module->has_counters && !module->place.entry;
     int result = wanted ? shmprof_placement_add(module) : 0;
     bool can_grow = !process->region.supplied;
     shmprof_unlock(process);

@@ -1,25 +1,23 @@
-/* Describing a module that clang or rustc instrumented. These work on any copy's module. */
+/* Describing a module that clang or rustc instrumented. format.h says what each of these is for. */
 #ifndef SHMPROF_LLVM_H
 #define SHMPROF_LLVM_H
 
 #include "pack.h"
 #include "state.h"
 
-/* Returns 0 if the module can attach. Otherwise logs why not, and returns -errno. */
+HIDDEN void shmprof_llvm_prepare(struct shmprof_module *module);
+HIDDEN size_t shmprof_llvm_sites(const struct shmprof_module *module);
 HIDDEN int shmprof_llvm_check(const struct shmprof_module *module);
+HIDDEN bool shmprof_llvm_derives_lines(const struct shmprof_module *module);
+HIDDEN size_t shmprof_llvm_body_bound(const struct shmprof_module *module);
+HIDDEN void shmprof_llvm_body(const struct shmprof_module *module, struct shmprof_packer *packer);
+
+HIDDEN bool shmprof_llvm_is_temporal(const struct shmprof_module *module);
+
+/* Which word of a function's record points to its value sites. 0: the version is unknown. */
+HIDDEN size_t shmprof_llvm_sites_word(const struct shmprof_module *module);
 
 /* Whether the stock runtime will go into continuous mode when it starts. */
 HIDDEN bool shmprof_llvm_wants_continuous(const struct shmprof_module *module);
-
-/* Whether line counts are derived by subtraction, so that a fork needs the inherited array. */
-HIDDEN bool shmprof_llvm_is_front_end(const struct shmprof_module *module);
-
-/* An upper bound that `shmprof size` can also compute from the binary. */
-HIDDEN size_t shmprof_llvm_manifest_bound(const struct shmprof_module *module);
-
-/* These two need a module that has passed the check. */
-HIDDEN const struct shmprof_claim *shmprof_llvm_claim(struct shmprof_module *module);
-HIDDEN void shmprof_llvm_manifest(const struct shmprof_module *module,
-                                  struct shmprof_packer *packer);
 
 #endif

@@ -7,17 +7,22 @@
  * Every reference is weak, so that a host with no instrumented code can link the library too. */
 #include <stdlib.h>
 
-#include "lineage.h"
+#include "holder.h"
+#include "llvm_values.h"
 #include "process.h"
-#include "swap.h"
 #include "tail.h"
 
-#define WEAK __attribute__((weak, visibility("hidden")))
+#define DECLARE(type, name)                                                                        \
+    extern type __start___llvm_prf_##name[] WEAK, __stop___llvm_prf_##name[] WEAK
+#define BOUNDS(name) __start___llvm_prf_##name, __stop___llvm_prf_##name
 
-extern uint64_t __start___llvm_prf_cnts[] WEAK, __stop___llvm_prf_cnts[] WEAK;
-extern const char __start___llvm_prf_data[] WEAK, __stop___llvm_prf_data[] WEAK;
-extern const char __start___llvm_prf_names[] WEAK, __stop___llvm_prf_names[] WEAK;
-extern const char __start___llvm_prf_bits[] WEAK, __stop___llvm_prf_bits[] WEAK;
+DECLARE(uint64_t, cnts);
+DECLARE(uint64_t, bits);
+DECLARE(char, data);
+DECLARE(char, names);
+DECLARE(char, vals);
+DECLARE(char, vtab);
+DECLARE(char, vns);
 extern const uint64_t __llvm_profile_raw_version WEAK;
 extern const char __llvm_profile_filename[] WEAK;
 
@@ -35,15 +40,14 @@ static char path[SHMPROF_PATH_SIZE];
 
 struct shmprof_module shmprof_self = {
     .self = &shmprof_self,
-    .counters = __start___llvm_prf_cnts,
-    .counters_end = __stop___llvm_prf_cnts,
+    .format = FORMAT_LLVM,
+    .spans = {{BOUNDS(cnts), "counters", RULE_SUM, 0}, {BOUNDS(bits), "bitmap", RULE_OR, 0}},
     .path = path,
-    .llvm = {.records = __start___llvm_prf_data,
-             .records_end = __stop___llvm_prf_data,
-             .names = __start___llvm_prf_names,
-             .names_end = __stop___llvm_prf_names,
-             .bitmap = __start___llvm_prf_bits,
-             .bitmap_end = __stop___llvm_prf_bits,
+    .llvm = {.records = {BOUNDS(data)},
+             .names = {BOUNDS(names)},
+             .vtables = {BOUNDS(vtab)},
+             .vtable_names = {BOUNDS(vns)},
+             .sites = {BOUNDS(vals)},
              .version = &__llvm_profile_raw_version,
              .file_pattern = __llvm_profile_filename,
              .since_llvm_21 = (uintptr_t)__llvm_write_custom_profile},
@@ -78,33 +82,33 @@ static void name_the_file(void) {
     }
 }
 
-/* Lets the stock runtime at the counters, unless a region holds them. */
-static bool hand_to_stock(void) {
-    uint32_t holder = HELD_BY_NOBODY;
-    if (!compare_swap(&shmprof_self.holder, &holder, HELD_BY_STOCK_WRITER))
-        return holder == HELD_BY_STOCK_WRITER;
-    struct shmprof_process *process;
-    if (shmprof_self.place.origin && (process = shmprof_process_get())) {
-        shmprof_lock(process);
-        shmprof_swap_settle(&shmprof_self);
-        shmprof_lineage_forget(&shmprof_self);
-        shmprof_unlock(process);
-        shmprof_process_put();
-    }
-    name_the_file();
-    return true;
+static void under_lock(void (*action)(struct shmprof_module *)) {
+    struct shmprof_process *process = shmprof_process_get();
+    if (!process)
+        return;
+    shmprof_lock(process);
+    action(&shmprof_self);
+    shmprof_unlock(process);
+    shmprof_process_put();
 }
 
-static void take_from_stock(void) {
-    uint32_t holder = HELD_BY_STOCK_WRITER;
-    compare_swap(&shmprof_self.holder, &holder, HELD_BY_NOBODY);
+/* Lets the stock runtime at the counters, unless a region holds them. */
+static bool hand_to_stock(void) {
+    enum shmprof_holder holder = shmprof_hold_for_stock(&shmprof_self);
+    if (holder != HELD_BY_NOBODY)
+        return holder == HELD_BY_STOCK_WRITER;
+    if (shmprof_self.place.origin)
+        under_lock(shmprof_settle_for_stock);
+    shmprof_llvm_lend_values();
+    name_the_file();
+    return true;
 }
 
 static int write_unless_attached(int (*write)(void)) {
     if (!hand_to_stock())
         return 0;
     int result = write();
-    take_from_stock();
+    shmprof_let_go_of_stock(&shmprof_self);
     return result;
 }
 
@@ -120,15 +124,11 @@ HIDDEN void __wrap___llvm_profile_reset_counters(void) {
     if (!hand_to_stock())
         return;
     __real___llvm_profile_reset_counters();
-    __atomic_fetch_and(&shmprof_self.flags, ~(uint32_t)SHMPROF_ENTRY_MERGED, __ATOMIC_SEQ_CST);
-    struct shmprof_process *process;
-    if (shmprof_self.at_fork && (process = shmprof_process_get())) {
-        shmprof_lock(process);
-        shmprof_lineage_forget(&shmprof_self);
-        shmprof_unlock(process);
-        shmprof_process_put();
-    }
-    take_from_stock();
+    if (shmprof_self.at_fork)
+        under_lock(shmprof_follow_reset);
+    else
+        shmprof_follow_reset(&shmprof_self);
+    shmprof_let_go_of_stock(&shmprof_self);
 }
 
 HIDDEN int __wrap___llvm_profile_merge_from_buffer(const char *data, uint64_t size) {

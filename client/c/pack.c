@@ -3,11 +3,32 @@
 #include "text.h"
 
 enum { FIXMAP = 0x80, FIXARRAY = 0x90, FIXSTR = 0xa0, NIL = 0xc0, BIN32 = 0xc6, UINT64 = 0xcf };
-enum { NEGATIVE_FIXINT = 0xe0 };
+enum { FALSE = 0xc2, NEGATIVE_FIXINT = 0xe0 };
+
+/* Each step of each lane is a bijection. The result only has to tell one user's builds apart: the
+ * daemon computes the hash that it trusts. */
+static void mix(uint64_t lanes[2], const char *bytes, size_t size) {
+    uint64_t first = lanes[0], second = lanes[1];
+    for (size_t at = 0; at < size; at += 8) {
+        uint64_t word = 0;
+        if (size - at >= sizeof word)
+            __builtin_memcpy(&word, bytes + at, sizeof word);
+        else
+            copy_bytes(&word, bytes + at, size - at);
+        first = (first ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+        first ^= first >> 29;
+        second = (second + first) * UINT64_C(0xd6e8feb86659fd93);
+        second ^= second >> 32;
+    }
+    lanes[0] = first;
+    lanes[1] = second;
+}
 
 void shmprof_pack_raw(struct shmprof_packer *packer, const void *bytes, size_t size) {
     if (packer->size + size <= packer->capacity)
         copy_bytes(packer->buffer + packer->size, bytes, size);
+    if (packer->lanes)
+        mix(packer->lanes, bytes, size);
     packer->size += size;
 }
 
@@ -34,6 +55,10 @@ void shmprof_pack_word(struct shmprof_packer *packer, const char *word) {
 
 void shmprof_pack_number(struct shmprof_packer *packer, uint64_t number) {
     pack_head(packer, UINT64, number, 8);
+}
+
+void shmprof_pack_truth(struct shmprof_packer *packer, bool truth) {
+    pack_head(packer, (size_t)FALSE + truth, 0, 0);
 }
 
 void shmprof_pack_bytes_head(struct shmprof_packer *packer, size_t size) {

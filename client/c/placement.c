@@ -1,20 +1,22 @@
 #include "placement.h"
 
 #include "descriptor.h"
+#include "format.h"
+#include "holder.h"
 #include "lineage.h"
-#include "llvm.h"
 #include "log.h"
 #include "region.h"
 #include "swap.h"
+#include "table.h"
 
 static int check_module(struct shmprof_module *module) {
     if (module->stranded)
         return shmprof_fail(module->process, -EIO,
                             "an earlier attach of %s ran out of memory half-way: restart it",
                             module->path);
-    int result = shmprof_llvm_check(module);
+    int result = shmprof_format_check(module);
     if (result == 0)
-        shmprof_llvm_claim(module);
+        shmprof_format_claim(module);
     return result;
 }
 
@@ -44,7 +46,8 @@ int shmprof_placement_check(struct shmprof_process *process) {
 
 static unsigned parts_for(const struct shmprof_module *module) {
     bool has_origin = module->place.entry || module->place.origin || module->family;
-    return (shmprof_threaded() ? WITH_CORRECTIONS : 0) | (has_origin ? WITH_ORIGIN : 0);
+    unsigned beside_threads = WITH_CORRECTIONS | (module->place.entry ? 0 : WITH_EARLIER_VALUES);
+    return (shmprof_threaded() ? beside_threads : 0) | (has_origin ? WITH_ORIGIN : 0);
 }
 
 uint64_t shmprof_placement_size(struct shmprof_process *process, bool supplied) {
@@ -54,20 +57,9 @@ uint64_t shmprof_placement_size(struct shmprof_process *process, bool supplied) 
     return size;
 }
 
-/* Keeps the exit hook away from the counters. Returns false if it got there first. */
-static bool hold(struct shmprof_module *module) {
-    uint32_t holder = HELD_BY_NOBODY;
-    return compare_swap(&module->holder, &holder, HELD_BY_REGION) || holder == HELD_BY_REGION;
-}
-
-static void let_go(struct shmprof_module *module) {
-    if (!module->place.entry)
-        store_release(&module->holder, HELD_BY_NOBODY);
-}
-
 static int move_in(struct shmprof_module *module, struct shmprof_region *region, unsigned parts,
                    uint32_t flags) {
-    if (!hold(module))
+    if (!shmprof_hold_for_region(module))
         return -EBUSY;
     struct shmprof_place place;
     int result = -ENOSPC;
@@ -77,7 +69,8 @@ static int move_in(struct shmprof_module *module, struct shmprof_region *region,
             set_bits(&place.entry->flags, SHMPROF_ENTRY_ABANDONED);
     }
     if (result < 0) {
-        let_go(module);
+        if (!module->place.entry)
+            shmprof_let_go_of_region(module);
         return result;
     }
     shmprof_lineage_claim(module);
@@ -86,18 +79,36 @@ static int move_in(struct shmprof_module *module, struct shmprof_region *region,
     return 0;
 }
 
+static uint64_t combined(const struct shmprof_span *span, uint64_t held, uint64_t more) {
+    switch (span->rule) {
+    case RULE_SUM:
+        return held + more;
+    case RULE_OR:
+        return held | more;
+    case RULE_AND:
+        return held & more;
+    default:
+        return held ? held : more;
+    }
+}
+
 /* No code of the library is running yet, so what it has counted so far can simply be added. */
 static int move_back_in(struct shmprof_module *module, struct shmprof_region *region,
                         const struct shmprof_place *place) {
-    for (size_t i = 0; i < module_words(module); i++)
-        if (module->counters[i])
-            place->live[i] += module->counters[i];
-    int result = shmprof_region_map_over(region, shmprof_kept_fd(&region->file), place->live,
-                                         module->counters, module_bytes(module));
-    if (result == 0) {
-        module->place = *place;
-        store_release(&module->holder, HELD_BY_REGION);
+    if (!shmprof_hold_for_region(module))
+        return -EBUSY;
+    for_each_span (span, module) {
+        uint64_t *live = place->live + span->first;
+        for (size_t i = 0; i < span_words(span); i++)
+            if (span->start[i] != neutral_word(span))
+                live[i] = combined(span, live[i], span->start[i]);
     }
+    shmprof_table_add_to(&module->table, place->values);
+    int result = shmprof_region_map_place(region, shmprof_kept_fd(&region->file), module, place);
+    if (result == 0)
+        module->place = *place;
+    else if (!module->stranded)
+        shmprof_let_go_of_region(module);
     return result;
 }
 
@@ -137,9 +148,10 @@ int shmprof_placement_enter(struct shmprof_process *process, struct shmprof_regi
 }
 
 static bool has_counted(const struct shmprof_module *module) {
-    for (size_t i = 0; i < module_words(module); i++)
-        if (module->counters[i])
-            return true;
+    for_each_span (span, module)
+        for (size_t i = 0; i < span_words(span); i++)
+            if (span->start[i] != neutral_word(span))
+                return true;
     return false;
 }
 
@@ -161,6 +173,7 @@ void shmprof_placement_remove(struct shmprof_module *module) {
         module->process->missed++;
     shmprof_lineage_forget(module);
     shmprof_swap_release(module);
+    shmprof_table_close(&module->table);
 }
 
 int shmprof_placement_leave(struct shmprof_process *process) {
@@ -173,7 +186,7 @@ int shmprof_placement_leave(struct shmprof_process *process) {
         }
         if (load_acquire(&module->holder) == HELD_BY_REGION) {
             shmprof_lineage_forget(module);
-            let_go(module);
+            shmprof_let_go_of_region(module);
         }
     }
     shmprof_region_close(&process->region);

@@ -1,88 +1,17 @@
 #include "process.h"
 
-#include <link.h>
 #include <sys/auxv.h>
 
-#include "text.h"
-
-#define QUOTE_VALUE(macro) QUOTE(macro)
-#define QUOTE(text) #text
-
-/* The note holds the distance to this module's state. It needs no file and no exported symbol, so
- * it survives strip, version scripts and RTLD_DEEPBIND. */
-/* clang-format off */
-__asm__(".pushsection .note.shmprof,\"aR\",%note\n"
-        ".balign 4\n"
-        ".long 8, 8, " QUOTE_VALUE(SHMPROF_STATE_VERSION) "\n"
-        ".asciz \"shmprof\"\n"
-        ".quad shmprof_self - .\n"
-        ".popsection");
-/* clang-format on */
-
-/* Tries every aligned position instead of walking from note to note, because mold mixes notes of
- * two alignments in one segment. */
-static const uint8_t *find_note(const struct dl_phdr_info *info, const char *name, uint32_t type,
-                                uint32_t *size) {
-    size_t name_size = shmprof_length(name) + 1, head = sizeof(Elf64_Nhdr) + name_size;
-    for (int i = 0; i < info->dlpi_phnum; i++) {
-        const Elf64_Phdr *segment = &info->dlpi_phdr[i];
-        if (segment->p_type != PT_NOTE)
-            continue;
-        const uint8_t *start = (const uint8_t *)(info->dlpi_addr + segment->p_vaddr);
-        for (size_t at = 0; at + head <= segment->p_memsz; at += 4) {
-            const Elf64_Nhdr *note = (const Elf64_Nhdr *)(start + at);
-            if (note->n_namesz == name_size && note->n_type == type &&
-                same_bytes(note + 1, name, name_size) &&
-                note->n_descsz <= segment->p_memsz - at - head) {
-                *size = note->n_descsz;
-                return start + at + head;
-            }
-        }
-    }
-    return NULL;
-}
-
-static struct shmprof_module *module_of(const struct dl_phdr_info *info) {
-    uint32_t size;
-    const uint8_t *note = find_note(info, "shmprof", SHMPROF_STATE_VERSION, &size);
-    uintptr_t distance;
-    if (!note || size != sizeof distance)
-        return NULL;
-    copy_bytes(&distance, note, sizeof distance);
-    struct shmprof_module *module = (struct shmprof_module *)((uintptr_t)note + distance);
-    return module->self == module ? module : NULL;
-}
-
-static void find_path(struct shmprof_module *module, const char *loaded_as, bool has_interpreter) {
-    if (module->is_executable) {
-        /* A program that was started as `ld.so PROGRAM` has the loader for its /proc/self/exe. */
-        bool through_loader = has_interpreter && !getauxval(AT_BASE);
-        if (!through_loader &&
-            sys(readlinkat, AT_FDCWD, "/proc/self/exe", module->path, SHMPROF_PATH_SIZE - 1) > 0)
-            return;
-        loaded_as = (const char *)getauxval(AT_EXECFN);
-    }
-    if (loaded_as)
-        shmprof_store_path(module->path, SHMPROF_PATH_SIZE, loaded_as);
-}
+#include "directory.h"
+#include "format.h"
+#include "image.h"
+#include "table.h"
 
 static void enlist(struct shmprof_process *process, struct shmprof_module *module,
                    const struct dl_phdr_info *info) {
-    module->bias = info->dlpi_addr;
-    module->start = UINTPTR_MAX;
-    bool has_interpreter = false;
-    for (int i = 0; i < info->dlpi_phnum; i++) {
-        const Elf64_Phdr *segment = &info->dlpi_phdr[i];
-        has_interpreter |= segment->p_type == PT_INTERP;
-        if (segment->p_type == PT_LOAD) {
-            module->start = smaller(module->start, module->bias + segment->p_vaddr);
-            module->end = module->bias + segment->p_vaddr + segment->p_memsz;
-        }
-    }
-    uintptr_t entry_point = getauxval(AT_ENTRY);
-    module->is_executable = entry_point >= module->start && entry_point < module->end;
-    module->build_id = find_note(info, "GNU", NT_GNU_BUILD_ID, &module->build_id_size);
-    find_path(module, info->dlpi_name, has_interpreter);
+    shmprof_image_describe(module, info);
+    shmprof_format_prepare(module);
+    shmprof_table_open(module);
 
     shmprof_lock(process);
     struct shmprof_module **last = &process->modules;
@@ -90,6 +19,7 @@ static void enlist(struct shmprof_process *process, struct shmprof_module *modul
         last = &(*last)->next;
     *last = module;
     process->copies++;
+    shmprof_directory_add(process, module);
     store_release(&module->process, process);
     shmprof_unlock(process);
 }
@@ -102,7 +32,7 @@ struct search {
 static int find_process(struct dl_phdr_info *info, size_t size, void *argument) {
     (void)size;
     struct search *search = argument;
-    struct shmprof_module *module = module_of(info);
+    struct shmprof_module *module = shmprof_image_module(info);
     search->process = module ? load_acquire(&module->process) : NULL;
     return search->process != NULL;
 }
@@ -110,7 +40,7 @@ static int find_process(struct dl_phdr_info *info, size_t size, void *argument) 
 static int enlist_newcomer(struct dl_phdr_info *info, size_t size, void *argument) {
     (void)size;
     struct search *search = argument;
-    struct shmprof_module *module = module_of(info);
+    struct shmprof_module *module = shmprof_image_module(info);
     if (module && !module->process && (search->everyone || module == &shmprof_self))
         enlist(search->process, module, info);
     return 0;
@@ -141,6 +71,7 @@ void shmprof_process_unlist(struct shmprof_process *process) {
     while (*link != &shmprof_self)
         link = &(*link)->next;
     *link = shmprof_self.next;
+    shmprof_directory_remove(process, &shmprof_self);
 }
 
 bool shmprof_process_leave(struct shmprof_process *process) {

@@ -4,8 +4,9 @@
 #include <sys/stat.h>
 
 #include "descriptor.h"
-#include "llvm.h"
+#include "format.h"
 #include "log.h"
+#include "table.h"
 #include "text.h"
 
 uint64_t shmprof_header_space(const struct shmprof_process *process) {
@@ -15,8 +16,9 @@ uint64_t shmprof_header_space(const struct shmprof_process *process) {
 /* The entry, the path and the manifest. With a manifest the path counts at its longest, so that
  * the size of a supplied region does not depend on where the binary lies. */
 static uint64_t description_space(const struct shmprof_module *module, unsigned parts) {
-    uint64_t size = parts & WITH_MANIFEST ? SHMPROF_PATH_SIZE + shmprof_llvm_manifest_bound(module)
-                                          : shmprof_length(module->path);
+    uint64_t size = parts & WITH_MANIFEST
+                        ? SHMPROF_PATH_SIZE + shmprof_format_manifest_bound(module)
+                        : shmprof_length(module->path);
     return round_up(sizeof(struct shmprof_entry) + size, module->process->page_size);
 }
 
@@ -24,8 +26,10 @@ uint64_t shmprof_module_space(const struct shmprof_module *module, unsigned part
     uint64_t arrays = 1;
     arrays += parts & WITH_CORRECTIONS ? SHMPROF_CORRECTIONS_PER_WORD : 0;
     arrays += parts & WITH_ORIGIN ? 1 : 0;
-    arrays += parts == WITH_EVERYTHING || shmprof_llvm_is_front_end(module);
-    return description_space(module, parts) + arrays * module_bytes(module);
+    arrays += parts == WITH_EVERYTHING || shmprof_format_derives_lines(module);
+    uint64_t tables = parts & WITH_EARLIER_VALUES ? 2 : 1;
+    return description_space(module, parts) + arrays * module->bytes +
+           tables * shmprof_table_bytes(&module->table);
 }
 
 void shmprof_region_describe(const struct shmprof_process *process, struct shmprof_region *region) {
@@ -167,13 +171,20 @@ static void *locate(const struct shmprof_region *region, uint64_t offset, uint64
 }
 
 static void read_place(const struct shmprof_region *region, struct shmprof_entry *entry,
-                       size_t bytes, struct shmprof_place *place) {
+                       const struct shmprof_module *module, struct shmprof_place *place) {
+    size_t bytes = module->bytes, table_bytes = shmprof_table_bytes(&module->table);
     place->entry = entry;
+    place->values = locate(region, load_relaxed(&entry->values), table_bytes);
+    place->earlier_values = locate(region, load_relaxed(&entry->earlier_values), table_bytes);
     place->live = locate(region, load_relaxed(&entry->live), bytes);
     place->corrections =
         locate(region, load_relaxed(&entry->corrections), bytes * SHMPROF_CORRECTIONS_PER_WORD);
     place->origin = locate(region, load_relaxed(&entry->origin), bytes);
     place->inherited = locate(region, load_relaxed(&entry->inherited), bytes);
+}
+
+static bool is_usable(const struct shmprof_place *place, const struct shmprof_module *module) {
+    return place->live && (place->values || !module->table.sites);
 }
 
 static uint64_t next_array(uint64_t *cursor, bool wanted, uint64_t size) {
@@ -197,16 +208,16 @@ bool shmprof_region_add(struct shmprof_region *region, struct shmprof_module *mo
     if (region->supplied)
         zero_words(entry, space);
 
-    const struct shmprof_claim *claim = shmprof_llvm_claim(module);
-    size_t path_size = shmprof_length(module->path), bytes = module_bytes(module);
+    const struct shmprof_claim *claim = shmprof_format_claim(module);
+    size_t path_size = shmprof_length(module->path), bytes = module->bytes;
     copy_bytes(entry->key, claim->key, sizeof entry->key);
     copy_bytes(entry + 1, module->path, path_size);
     entry->path = start + sizeof *entry;
     entry->path_size = (uint32_t)path_size;
     if (parts & WITH_MANIFEST) {
-        struct shmprof_packer packer = {(uint8_t *)(entry + 1) + path_size, claim->manifest_size,
-                                        0};
-        shmprof_llvm_manifest(module, &packer);
+        struct shmprof_packer packer = {(uint8_t *)(entry + 1) + path_size, claim->manifest_size, 0,
+                                        NULL};
+        shmprof_format_manifest(module, &packer);
         entry->manifest = entry->path + path_size;
         entry->manifest_size = packer.size;
     }
@@ -216,19 +227,26 @@ bool shmprof_region_add(struct shmprof_region *region, struct shmprof_module *mo
     entry->corrections =
         next_array(&cursor, parts & WITH_CORRECTIONS, bytes * SHMPROF_CORRECTIONS_PER_WORD);
     entry->origin = next_array(&cursor, parts & WITH_ORIGIN, bytes);
-    entry->inherited = next_array(&cursor, shmprof_llvm_is_front_end(module), bytes);
-    read_place(region, entry, bytes, place);
+    entry->inherited = next_array(&cursor, shmprof_format_derives_lines(module), bytes);
+    size_t table_bytes = shmprof_table_bytes(&module->table);
+    entry->values = next_array(&cursor, table_bytes, table_bytes);
+    entry->earlier_values =
+        next_array(&cursor, table_bytes && parts & WITH_EARLIER_VALUES, table_bytes);
+    entry->sites = module->table.sites;
+    entry->values_per_site = (uint32_t)module->table.rows;
+    entry->target_id = (uint32_t)module->target_id;
+    read_place(region, entry, module, place);
 
     uint64_t newest = load_relaxed(&header->newest_entry);
     do
         entry->older_entry = newest;
     while (!compare_swap(&header->newest_entry, &newest, start));
-    return place->live != NULL;
+    return is_usable(place, module);
 }
 
 bool shmprof_region_reuse(struct shmprof_region *region, struct shmprof_module *module,
                           struct shmprof_place *place) {
-    const struct shmprof_claim *claim = shmprof_llvm_claim(module);
+    const struct shmprof_claim *claim = shmprof_format_claim(module);
     uint64_t offset = load_acquire(&region->header->newest_entry);
     /* No more entries than pages fit, which also ends a walk that goes in a circle. */
     for (uint64_t left = region->size / module->process->page_size; left; left--) {
@@ -236,11 +254,11 @@ bool shmprof_region_reuse(struct shmprof_region *region, struct shmprof_module *
         if (!entry)
             break;
         uint32_t flags = load_relaxed(&entry->flags);
-        if (flags & SHMPROF_ENTRY_UNLOADED &&
+        if (flags & SHMPROF_ENTRY_UNLOADED && entry->values_per_site == module->table.rows &&
             same_bytes(entry->key, claim->key, sizeof entry->key) &&
             compare_swap(&entry->flags, &flags, flags & ~(uint32_t)SHMPROF_ENTRY_UNLOADED)) {
-            read_place(region, entry, module_bytes(module), place);
-            return place->live != NULL;
+            read_place(region, entry, module, place);
+            return is_usable(place, module);
         }
         offset = entry->older_entry;
     }
@@ -254,4 +272,21 @@ int shmprof_region_map_over(const struct shmprof_region *region, int fd, void *s
     long result = fd >= 0 ? sys_map_shared(target, size, fd, offset)
                           : sys(mremap, source, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED, target);
     return result < 0 ? (int)result : 0;
+}
+
+int shmprof_region_map_place(const struct shmprof_region *region, int fd,
+                             struct shmprof_module *module, const struct shmprof_place *place) {
+    int result = 0;
+    bool has_mapped = false;
+    for_each_span (span, module) {
+        if (result == 0)
+            result = shmprof_region_map_over(region, fd, place->live + span->first, span->start,
+                                             span_bytes(span));
+        has_mapped |= result == 0;
+    }
+    if (result == 0 && module->table.slots)
+        result = shmprof_region_map_over(region, fd, place->values, module->table.slots,
+                                         shmprof_table_bytes(&module->table));
+    module->stranded |= result < 0 && has_mapped;
+    return result;
 }

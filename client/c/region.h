@@ -10,7 +10,8 @@ enum shmprof_parts {
     WITH_MANIFEST = 1,
     WITH_CORRECTIONS = 2,
     WITH_ORIGIN = 4,
-    WITH_EVERYTHING = WITH_MANIFEST | WITH_CORRECTIONS | WITH_ORIGIN,
+    WITH_EARLIER_VALUES = 8,
+    WITH_EVERYTHING = WITH_MANIFEST | WITH_CORRECTIONS | WITH_ORIGIN | WITH_EARLIER_VALUES,
 };
 
 HIDDEN uint64_t shmprof_header_space(const struct shmprof_process *process);
@@ -41,5 +42,10 @@ HIDDEN bool shmprof_region_reuse(struct shmprof_region *region, struct shmprof_m
 /* Atomically replaces the pages at `target` with the region's pages that are mapped at `source`. */
 HIDDEN int shmprof_region_map_over(const struct shmprof_region *region, int fd, void *source,
                                    void *target, size_t size);
+
+/* The same for all of a module's pages. A failure half-way marks it stranded. */
+HIDDEN int shmprof_region_map_place(const struct shmprof_region *region, int fd,
+                                    struct shmprof_module *module,
+                                    const struct shmprof_place *place);
 
 #endif

@@ -4,6 +4,7 @@
 #include <sys/auxv.h>
 
 #include "log.h"
+#include "table.h"
 #include "text.h"
 
 #define DEFAULT_TIMEOUT_MS 3000
@@ -122,6 +123,9 @@ void shmprof_settings_read(struct shmprof_process *process) {
     process->timeout_ms = read_seconds(process, "SHMPROF_TIMEOUT", DEFAULT_TIMEOUT_MS);
     process->retry_ms = read_seconds(process, "SHMPROF_RETRY", 0);
     process->signal = read_signal(process);
+    const char *values = shmprof_getenv("SHMPROF_VALUES");
+    if (values && !shmprof_table_rows_in(values))
+        shmprof_log(process, "ignoring SHMPROF_VALUES=%s: give a number from 1 to 255", values);
     process->given_region = read_descriptor(process, "SHMPROF_REGION_FD");
     if (process->given_region < 0)
         process->given_connection = read_descriptor(process, "SHMPROF_FD");

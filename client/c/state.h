@@ -36,15 +36,42 @@ struct shmprof_place {
     uint64_t *corrections; /* see swap.c */
     uint64_t *origin;      /* the part of each count that is reported elsewhere */
     uint64_t *inherited;
+    struct shmprof_slot *values, *earlier_values;
+};
+
+enum shmprof_rule { RULE_SUM, RULE_OR, RULE_AND, RULE_FIRST };
+
+/* Pages of counters that merge by one rule. A module's words are its spans, end to end. */
+struct shmprof_span {
+    uint64_t *start, *end;
+    const char *segment;
+    uint64_t rule;
+    uint64_t first; /* its first word's number in the module */
+};
+
+#define SHMPROF_MAX_SPANS 6
+
+/* See table.h. It stays at one address, and a region is mapped over it as over the counters. */
+struct shmprof_table {
+    uint64_t open_sites; /* 0 until the fields below may be used */
+    struct shmprof_slot *slots;
+    uint64_t sites, rows;
+    struct shmprof_node *nodes;
+    bool closed;
 };
 
 /* Who reports a module's counts. Changed by compare-and-swap: the exit hook takes no lock. */
 enum shmprof_holder { HELD_BY_NOBODY, HELD_BY_STOCK_WRITER, HELD_BY_REGION };
 
+enum shmprof_format { FORMAT_LLVM, FORMAT_GCOV };
+
+struct shmprof_section {
+    const char *start, *end;
+};
+
 struct shmprof_llvm {
-    const char *records, *records_end;
-    const char *names, *names_end;
-    const char *bitmap, *bitmap_end;
+    struct shmprof_section records, names, vtables, vtable_names;
+    struct shmprof_section sites; /* a pointer for each, which only the stock writer follows */
     const uint64_t *version;
     const char *file_pattern;
     uintptr_t since_llvm_21; /* not 0 if the runtime has a function that was added then */
@@ -54,17 +81,23 @@ struct shmprof_llvm {
 struct shmprof_module {
     /* Filled in by the linker and the loader. */
     struct shmprof_module *self; /* shows that the module has been relocated */
-    uint64_t *counters, *counters_end;
+    uint32_t format;
+    struct shmprof_span spans[SHMPROF_MAX_SPANS];
     char *path; /* SHMPROF_PATH_SIZE bytes */
     struct shmprof_llvm llvm;
 
     /* Filled in when it joins the process. */
     struct shmprof_process *process;
     struct shmprof_module *next;
-    uintptr_t bias, start, end;
+    uintptr_t start, end;
     const uint8_t *build_id;
     uint32_t build_id_size;
     bool is_executable;
+    bool has_counters;
+    uint64_t bytes; /* of all spans */
+    uint64_t target_id;
+
+    struct shmprof_table table;
 
     /* This copy's own. They are here so that a fork, which writes both, dirties one page. */
     uint32_t users;                  /* see shmprof_process_get */
@@ -86,6 +119,21 @@ struct shmprof_module {
     uint64_t family_serial;
 
     uint64_t reserved[16];
+};
+
+/* See directory.h. */
+struct shmprof_range {
+    uintptr_t start, size; /* size 0: free */
+    uint64_t target_id;
+    struct shmprof_module *module;
+};
+
+#define SHMPROF_HINTS 512
+
+struct shmprof_directory {
+    uint64_t used;
+    uint64_t hints[SHMPROF_HINTS];
+    struct shmprof_range ranges[SHMPROF_MAX_MODULES];
 };
 
 struct shmprof_process {
@@ -121,22 +169,51 @@ struct shmprof_process {
     char log[1024];
 
     uint64_t reserved[32];
+    struct shmprof_directory directory;
 };
 
 /* This copy's own module. */
 HIDDEN extern struct shmprof_module shmprof_self;
 
-static inline size_t module_bytes(const struct shmprof_module *module) {
-    return (uintptr_t)module->counters_end - (uintptr_t)module->counters;
+static inline size_t span_bytes(const struct shmprof_span *span) {
+    return distance(span->start, span->end);
+}
+
+static inline size_t span_words(const struct shmprof_span *span) {
+    return span_bytes(span) / sizeof(uint64_t);
 }
 
 static inline size_t module_words(const struct shmprof_module *module) {
-    return module_bytes(module) / sizeof(uint64_t);
+    return module->bytes / sizeof(uint64_t);
+}
+
+/* Visits the spans that are not empty. */
+#define for_each_span(span, module)                                                                \
+    for (__auto_type span = &(module)->spans[0]; span < (module)->spans + SHMPROF_MAX_SPANS;       \
+         span++)                                                                                   \
+        if (span->start != span->end)
+
+static inline bool fills_pages(const struct shmprof_module *module) {
+    uintptr_t ends = 0;
+    for_each_span (span, module)
+        ends |= (uintptr_t)span->start | (uintptr_t)span->end;
+    return ends % module->process->page_size == 0;
+}
+
+/* A word of the span in which nothing has been counted. */
+static inline uint64_t neutral_word(const struct shmprof_span *span) {
+    return span->rule == RULE_AND ? UINT64_MAX : 0;
+}
+
+/* Makes zeroed words stand for a span in which nothing has been counted. */
+static inline void start_span_again(const struct shmprof_span *span, volatile uint64_t *words) {
+    for (size_t i = 0; neutral_word(span) && i < span_words(span); i++)
+        words[i] = neutral_word(span);
 }
 
 /* Visits the loaded modules that have counters. The caller holds the lock. */
 #define for_each_module(module, process)                                                           \
     for (struct shmprof_module *module = (process)->modules; module; module = module->next)        \
-        if (module_bytes(module))
+        if (module->has_counters)
 
 #endif

@@ -1,4 +1,4 @@
-/* The tagged swap.
+/* The tagged swap, for sums.
  *
  * New pages are filled with each word's count so far and this swap's tag, and are mapped over the
  * old ones. The old ones stay readable, through a pipe or a second mapping, and show what was added
@@ -12,16 +12,23 @@
  * store it, those swaps find nothing added and need no correction of their own; if it does, they
  * see its tag in the old page. So two corrections a word are enough for one writer. Writers that
  * race on a word can lose a correction, as they lose each other's increments, but never gain one.
+ *
+ * Other words only record that something happened, and the program may test them, so they get no
+ * tag. Their correction is their last value in the old page. When a region keeps that page, they
+ * start again.
+ *
+ * A value table starts again with the same keys, so that a thread that has just found its slot
+ * still counts the right value. Its old pages become the entry's earlier table.
  */
 #include "swap.h"
 
-#include <sys/uio.h>
-
 #include "descriptor.h"
+#include "pipe.h"
 #include "region.h"
+#include "table.h"
 
-#define CHUNK_BYTES 65536 /* what a pipe holds by default, and a multiple of every page size */
-#define CHUNK_WORDS (CHUNK_BYTES / sizeof(uint64_t))
+#define CHUNK_WORDS (PIPE_BYTES / sizeof(uint64_t))
+#define SLOT_WORDS (sizeof(struct shmprof_slot) / sizeof(uint64_t))
 #define SETTLE_ROUNDS 100
 
 /* glibc has this since 2.32. Elsewhere every process counts as threaded. */
@@ -41,17 +48,17 @@ struct swap {
     const struct shmprof_place *from, *to;
     struct shmprof_region *region; /* NULL: to private memory */
     int region_fd;
-    int pipe[2];
+    bool has_mapped;
+    struct shmprof_pipe pipe;
     uint64_t tag;
-    struct scratch *scratch;
+    struct scratch *scratch; /* NULL: no other thread is counting */
 };
 
-static int map_over(const struct swap *swap, size_t first, size_t words) {
-    uint64_t *source = swap->to->live + first, *target = swap->module->counters + first;
-    size_t size = words * sizeof *source;
-    if (swap->region)
-        return shmprof_region_map_over(swap->region, swap->region_fd, source, target, size);
-    long result = sys(mremap, source, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, target);
+static int map_over(struct swap *swap, void *source, void *target, size_t size) {
+    long result = swap->region
+                      ? shmprof_region_map_over(swap->region, swap->region_fd, source, target, size)
+                      : sys(mremap, source, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, target);
+    swap->has_mapped |= result >= 0;
     return result < 0 ? (int)result : 0;
 }
 
@@ -63,56 +70,16 @@ static void set_origin(const struct swap *swap, size_t i, uint64_t final_count) 
 }
 
 /* With one thread, and signals blocked, nothing counts between the copy and the mapping. */
-static int copy_alone(const struct swap *swap) {
-    size_t words = module_words(swap->module);
-    for (size_t i = 0; i < words; i++) {
-        uint64_t word = swap->module->counters[i];
-        if (word) {
-            swap->to->live[i] = word = decode_word(swap->from, i, word);
-            set_origin(swap, i, word);
+static void copy_alone(const struct swap *swap, const struct shmprof_span *span) {
+    for (size_t i = 0; i < span_words(span); i++) {
+        uint64_t word = span->start[i];
+        if (word && span->rule == RULE_SUM) {
+            word = decode_word(swap->from, span->first + i, word);
+            set_origin(swap, span->first + i, word);
         }
+        if (word)
+            swap->to->live[span->first + i] = word;
     }
-    return map_over(swap, 0, words);
-}
-
-static long splice_pages(const struct swap *swap, void *pages, size_t size) {
-    struct iovec range = {pages, size};
-    return sys(vmsplice, swap->pipe[1], &range, 1, SPLICE_F_NONBLOCK);
-}
-
-static void close_pipe(struct swap *swap) {
-    sys_close(swap->pipe[0]);
-    sys_close(swap->pipe[1]);
-    swap->pipe[0] = swap->pipe[1] = -1;
-}
-
-/* Opens a pipe, if pages in it really are the process's own pages and not copies. */
-static void open_pipe(struct swap *swap) {
-    if (sys(pipe2, swap->pipe, O_CLOEXEC | O_NONBLOCK) < 0)
-        return;
-    volatile uint64_t *probe = swap->scratch->before;
-    uint64_t seen = 0;
-    *probe = 1;
-    if (splice_pages(swap, swap->scratch->before, sizeof seen) == sizeof seen) {
-        *probe = 2;
-        sys(read, swap->pipe[0], &seen, sizeof seen);
-    }
-    if (seen != 2)
-        close_pipe(swap);
-}
-
-/* Puts private pages into the pipe. Returns how many words that took, or 0. */
-static size_t hold_pages(struct swap *swap, size_t first, size_t words) {
-    uint64_t *start = swap->module->counters + first;
-    size_t page_words = swap->module->process->page_size / sizeof *start;
-    /* The pipe must get this process's own page, not one that a first write would replace. */
-    for (size_t i = 0; i < words; i += page_words)
-        fetch_add((volatile uint64_t *)&start[i], 0);
-    long held = splice_pages(swap, start, words * sizeof *start);
-    if (held > 0 && (size_t)held % (page_words * sizeof *start) == 0)
-        return (size_t)held / sizeof *start;
-    close_pipe(swap);
-    return 0;
 }
 
 static void write_corrections(const struct swap *swap, size_t i, uint64_t before, uint64_t after) {
@@ -133,73 +100,142 @@ static void write_corrections(const struct swap *swap, size_t i, uint64_t before
 
 /* Turns tagged words into plain counts, and returns whether there were any. A thread that holds one
  * in a register can bring the tag back, so the corrections stay. */
-static bool clear_tags(uint64_t *counters, const struct shmprof_place *place, size_t first,
+static bool clear_tags(uint64_t *start, const struct shmprof_place *place, size_t first,
                        size_t words) {
     bool found = false;
-    for (size_t i = first; i < first + words; i++) {
-        uint64_t word = load_relaxed(&counters[i]);
+    for (size_t i = 0; i < words; i++) {
+        uint64_t word = load_relaxed(&start[i]);
         if (is_tagged(word)) {
-            compare_swap(&counters[i], &word, decode_word(place, i, word));
+            compare_swap(&start[i], &word, decode_word(place, first + i, word));
             found = true;
         }
     }
     return found;
 }
 
-/* Returns the number of words that it swapped, or -errno. */
-static long swap_chunk(struct swap *swap, size_t first, size_t words) {
-    struct shmprof_module *module = swap->module;
-    uint64_t *before = swap->scratch->before, *after = swap->scratch->after;
-    size_t held = swap->pipe[0] >= 0 ? hold_pages(swap, first, words) : 0;
-    words = held ? held : words;
+/* Each of these three swaps up to a chunk, and returns the number of words, or -errno. */
+typedef long swap_chunk(struct swap *swap, const struct shmprof_span *span, size_t at,
+                        size_t words);
 
+/* Maps the words at `source` over those at `start`, and returns their last state, or NULL. */
+static const uint64_t *exchange(struct swap *swap, uint64_t *source, uint64_t *start, size_t words,
+                                int *result) {
+    *result = map_over(swap, source, start, words * sizeof *start);
+    if (*result < 0 || swap->from->entry)
+        return NULL;
+    if (shmprof_pipe_read(&swap->pipe, swap->scratch->after, words))
+        return swap->scratch->after;
+    set_bits(&swap->module->flags, SHMPROF_ENTRY_COPIED);
+    return swap->scratch->before;
+}
+
+static long swap_sums(struct swap *swap, const struct shmprof_span *span, size_t at, size_t words) {
+    uint64_t *before = swap->scratch->before, *start = span->start + at;
+    size_t first = span->first + at;
     for (size_t i = 0; i < words; i++) {
-        before[i] = load_relaxed(&module->counters[first + i]);
+        before[i] = load_relaxed(&start[i]);
         swap->to->live[first + i] = swap->tag | decode_word(swap->from, first + i, before[i]);
     }
-    int result = map_over(swap, first, words);
+    int result;
+    const uint64_t *after = exchange(swap, swap->to->live + first, start, words, &result);
     if (result < 0)
         return result;
-
-    long size = (long)(words * sizeof *after);
-    if (swap->from->entry) {
-        after = swap->from->live + first;
-    } else if (!held || sys(read, swap->pipe[0], after, size) != size) {
-        after = before;
-        set_bits(&module->flags, SHMPROF_ENTRY_COPIED);
-        close_pipe(swap);
-    }
+    after = after ? after : swap->from->live + first;
     for (size_t i = 0; i < words; i++)
         write_corrections(swap, first + i, before[i], load_relaxed(&after[i]));
-    clear_tags(module->counters, swap->to, first, words);
+    clear_tags(start, swap->to, first, words);
     return (long)words;
 }
 
-static int swap_beside_threads(struct swap *swap) {
-    struct shmprof_module *module = swap->module;
-    swap->scratch = sys_allocate(sizeof *swap->scratch, MAP_PRIVATE);
-    if (!swap->scratch)
-        return -ENOMEM;
-    swap->tag = (0x80 | module->swaps++) << SHMPROF_TAG_SHIFT;
-    if (!swap->from->entry)
-        open_pipe(swap);
+static long swap_marks(struct swap *swap, const struct shmprof_span *span, size_t at,
+                       size_t words) {
+    uint64_t *before = swap->scratch->before, *start = span->start + at;
+    size_t first = span->first + at;
+    for (size_t i = 0; i < words; i++)
+        if ((before[i] = load_relaxed(&start[i])))
+            swap->to->live[first + i] = before[i];
+    int result;
+    const uint64_t *after = exchange(swap, swap->to->live + first, start, words, &result);
+    for (size_t i = 0; result == 0 && i < words; i++)
+        if (after[i] != before[i])
+            swap->to->corrections[(first + i) * SHMPROF_CORRECTIONS_PER_WORD] =
+                after[i] ^ neutral_word(span);
+    return result < 0 ? result : (long)words;
+}
 
-    size_t done = 0, words = module_words(module);
+static long swap_slots(struct swap *swap, const struct shmprof_span *span, size_t at,
+                       size_t words) {
+    uint64_t *before = swap->scratch->before, *start = span->start + at;
+    uint64_t *live = (uint64_t *)swap->to->values + at;
+    for (size_t i = 0; i < words; i++)
+        if ((before[i] = load_relaxed(&start[i])) && i % SLOT_WORDS == 0)
+            live[i] = before[i];
+    int result;
+    const uint64_t *after = exchange(swap, live, start, words, &result);
+    for (size_t i = 0; result == 0 && i < words; i++)
+        if (after[i])
+            ((uint64_t *)swap->to->earlier_values)[at + i] = after[i];
+    return result < 0 ? result : (long)words;
+}
+
+static int swap_in_chunks(struct swap *swap, const struct shmprof_span *span, swap_chunk *chunk) {
     long result = 0;
-    while (done < words &&
-           (result = swap_chunk(swap, done, smaller(CHUNK_WORDS, words - done))) > 0)
-        done += (size_t)result;
-    module->stranded = done && done < words;
-    close_pipe(swap);
-    sys_free(swap->scratch, sizeof *swap->scratch);
+    for (size_t at = 0; at < span_words(span) && result >= 0; at += (size_t)result) {
+        size_t words = smaller(CHUNK_WORDS, span_words(span) - at);
+        size_t held = shmprof_pipe_hold(&swap->pipe, span->start + at, words,
+                                        swap->module->process->page_size);
+        result = chunk(swap, span, at, held ? held : words);
+    }
     return result < 0 ? (int)result : 0;
+}
+
+static int swap_span(struct swap *swap, const struct shmprof_span *span) {
+    uint64_t *live = swap->to->live + span->first;
+    if (span->rule != RULE_SUM && swap->from->entry)
+        start_span_again(span, live);
+    else if (swap->scratch)
+        return swap_in_chunks(swap, span, span->rule == RULE_SUM ? swap_sums : swap_marks);
+    else
+        copy_alone(swap, span);
+    return map_over(swap, live, span->start, span_bytes(span));
+}
+
+static int swap_table(struct swap *swap) {
+    const struct shmprof_table *table = &swap->module->table;
+    size_t bytes = shmprof_table_bytes(table);
+    if (swap->from->entry) {
+        for_each_slot (slot, table, table->slots)
+            swap->to->values[slot - table->slots].key = load_relaxed(&slot->key);
+    } else if (swap->scratch) {
+        uint64_t *start = (uint64_t *)table->slots;
+        struct shmprof_span span = {.start = start, .end = start + bytes / sizeof *start};
+        return swap_in_chunks(swap, &span, swap_slots);
+    } else {
+        shmprof_table_add_to(table, swap->to->values);
+    }
+    return map_over(swap, swap->to->values, table->slots, bytes);
 }
 
 int shmprof_swap_into(struct shmprof_module *module, struct shmprof_region *region,
                       const struct shmprof_place *to) {
     int region_fd = region ? shmprof_kept_fd(&region->file) : -1;
-    struct swap swap = {module, &module->place, to, region, region_fd, {-1, -1}, 0, NULL};
-    int result = shmprof_threaded() ? swap_beside_threads(&swap) : copy_alone(&swap);
+    struct swap swap = {module, &module->place, to, region, region_fd, false, {{-1, -1}}, 0, NULL};
+    if (shmprof_threaded()) {
+        if (!(swap.scratch = sys_allocate(sizeof *swap.scratch, MAP_PRIVATE)))
+            return -ENOMEM;
+        swap.tag = (0x80 | module->swaps++) << SHMPROF_TAG_SHIFT;
+        if (!swap.from->entry)
+            shmprof_pipe_open(&swap.pipe);
+    }
+    int result = 0;
+    for_each_span (span, module)
+        result = result < 0 ? result : swap_span(&swap, span);
+    if (result == 0 && module->table.slots)
+        result = swap_table(&swap);
+    shmprof_pipe_close(&swap.pipe);
+    sys_free(swap.scratch, sizeof *swap.scratch);
+
+    module->stranded = result < 0 && swap.has_mapped;
     if (result == 0) {
         shmprof_swap_release(module);
         module->place = *to;
@@ -209,46 +245,53 @@ int shmprof_swap_into(struct shmprof_module *module, struct shmprof_region *regi
 
 /* A private place has its origin and its corrections in one mapping. */
 static size_t private_size(const struct shmprof_module *module) {
-    return module_bytes(module) * (1 + SHMPROF_CORRECTIONS_PER_WORD);
+    return module->bytes * (1 + SHMPROF_CORRECTIONS_PER_WORD);
 }
 
 int shmprof_swap_out(struct shmprof_module *module) {
-    struct shmprof_place to = {.live = sys_allocate(module_bytes(module), MAP_PRIVATE),
+    size_t live_size = module->bytes + shmprof_table_bytes(&module->table);
+    struct shmprof_place to = {.live = sys_allocate(live_size, MAP_PRIVATE),
                                .origin = sys_allocate(private_size(module), MAP_PRIVATE)};
     int result = -ENOMEM;
     if (to.live && to.origin) {
         to.corrections = to.origin + module_words(module);
+        to.values = (struct shmprof_slot *)(to.live + module_words(module));
         result = shmprof_swap_into(module, NULL, &to);
     }
     if (result == 0) {
         module->place.live = NULL; /* mremap has moved those pages */
+        module->place.values = NULL;
     } else if (!module->stranded) {
-        sys_free(to.live, module_bytes(module));
+        sys_free(to.live, live_size);
         sys_free(to.origin, private_size(module));
     }
     return result;
 }
 
-void shmprof_swap_settle(struct shmprof_module *module) {
-    struct shmprof_place *place = &module->place;
-    size_t words = module_words(module);
+static void settle_sums(const struct shmprof_span *span, const struct shmprof_place *place) {
     for (int round = 0; round < SETTLE_ROUNDS; round++)
-        if (!clear_tags(module->counters, place, 0, words))
+        if (!clear_tags(span->start, place, span->first, span_words(span)))
             break;
-    for (size_t i = 0; i < words; i++) {
-        if (!place->origin[i])
+    for (size_t i = 0; i < span_words(span); i++) {
+        uint64_t origin = place->origin[span->first + i];
+        if (!origin)
             continue;
-        uint64_t word = load_relaxed(&module->counters[i]), count;
+        uint64_t word = load_relaxed(&span->start[i]), count;
         do
-            count = decode_word(place, i, word);
-        while (
-            !compare_swap(&module->counters[i], &word, count - smaller(count, place->origin[i])));
+            count = decode_word(place, span->first + i, word);
+        while (!compare_swap(&span->start[i], &word, count - smaller(count, origin)));
     }
+}
+
+void shmprof_swap_settle(struct shmprof_module *module) {
+    for_each_span (span, module)
+        if (span->rule == RULE_SUM && module->place.origin)
+            settle_sums(span, &module->place);
     shmprof_swap_release(module);
 }
 
 void shmprof_swap_release(struct shmprof_module *module) {
     if (!module->place.entry)
         sys_free(module->place.origin, private_size(module));
-    module->place = (struct shmprof_place){NULL, NULL, NULL, NULL, NULL};
+    module->place = (struct shmprof_place){NULL, NULL, NULL, NULL, NULL, NULL, NULL};
 }

@@ -11,7 +11,7 @@ static inline bool is_tagged(uint64_t word) {
     return word >> 63;
 }
 
-/* What word number i of a place stands for. */
+/* What word number i of a place stands for, if it is a sum. */
 static inline uint64_t decode_word(const struct shmprof_place *place, size_t i, uint64_t word) {
     if (!is_tagged(word))
         return word;
@@ -27,9 +27,10 @@ static inline uint64_t decode_word(const struct shmprof_place *place, size_t i, 
 /* Whether another thread may be counting. */
 HIDDEN bool shmprof_threaded(void);
 
-/* Moves the counters to `to`, which lies in `region` and is zeroed. It needs corrections if the
- * process is threaded, and an origin if the module has an entry or an origin now. On success `to`
- * is the module's place. On failure the module has not moved, unless it is marked stranded. */
+/* Moves the counters to `to`, which lies in `region` and is zeroed. It needs corrections and
+ * earlier values if the process is threaded, and an origin if the module has an entry or an origin
+ * now. On success `to` is the module's place. On failure the module has not moved, unless it is
+ * marked stranded. */
 HIDDEN int shmprof_swap_into(struct shmprof_module *module, struct shmprof_region *region,
                              const struct shmprof_place *to);
 

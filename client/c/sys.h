@@ -13,6 +13,7 @@
 #include <sys/syscall.h>
 
 #define HIDDEN __attribute__((visibility("hidden")))
+#define WEAK __attribute__((weak, visibility("hidden")))
 
 /* From linux/futex.h, which musl toolchains do not have. */
 #define FUTEX_WAIT_PRIVATE 128
@@ -92,6 +93,10 @@ static inline void sys_free(void *at, size_t size) {
 
 static inline uint64_t round_up(uint64_t size, uint64_t unit) {
     return (size + unit - 1) & ~(unit - 1);
+}
+
+static inline size_t distance(const volatile void *from, const volatile void *to) {
+    return (uintptr_t)to - (uintptr_t)from;
 }
 
 static inline uint64_t smaller(uint64_t a, uint64_t b) {

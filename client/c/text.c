@@ -1,5 +1,7 @@
 #include "text.h"
 
+#include "state.h"
+
 extern char **environ;
 
 size_t shmprof_length(const char *text) {
@@ -58,9 +60,19 @@ uint64_t shmprof_parse_seconds(const char *text) {
     return *text ? 0 : total;
 }
 
+/* glibc's loader may call an instrumented malloc before `environ` is set. The first stack has the
+ * number of arguments, the arguments, and then the environment. */
+extern uintptr_t *__libc_stack_end __attribute__((weak));
+
+static char **environment(void) {
+    if (environ || shmprof_self.start || !&__libc_stack_end || !__libc_stack_end)
+        return environ;
+    return (char **)__libc_stack_end + *__libc_stack_end + 2;
+}
+
 const char *shmprof_getenv(const char *name) {
     size_t length = shmprof_length(name);
-    for (char **item = environ; item && *item; item++)
+    for (char **item = environment(); item && *item; item++)
         if (same_bytes(name, *item, length) && (*item)[length] == '=')
             return (*item)[length + 1] ? *item + length + 1 : NULL;
     return NULL;

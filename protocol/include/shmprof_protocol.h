@@ -25,6 +25,23 @@
 #define SHMPROF_TAG_SHIFT 56
 #define SHMPROF_CORRECTIONS_PER_WORD 2
 
+/* A slot's key is its value with these bits flipped, so that an empty slot is all zeros. */
+#define SHMPROF_KEY_MASK 0x3d4f8a61c2b7e519
+#define SHMPROF_MAX_VALUES_PER_SITE 255 /* as many as a .profdata file can hold */
+#define SHMPROF_LLVM_VALUES_PER_SITE 24 /* the defaults are the stock runtimes' */
+#define SHMPROF_GCOV_VALUES_PER_SITE 32
+#define SHMPROF_TABLE_UNIT 65536 /* a table takes a multiple of this, and so of every page size */
+
+/* Where values are targets, each is a module's id above an offset. With id 0 it is a plain number.
+ */
+#define SHMPROF_TARGET_SHIFT 34
+#define SHMPROF_TARGET_OWN 1
+#define SHMPROF_TARGET_UNKNOWN 2
+#define SHMPROF_TARGET_OTHER 4 /* set in every entry's target_id */
+
+/* The top 16 bits of a word that holds the ordinal of a function's first call. */
+#define SHMPROF_ORDINAL_MARK 0x0080000000000000
+
 /* Entry flags. */
 #define SHMPROF_ENTRY_READY 0x01     /* readers may count it */
 #define SHMPROF_ENTRY_ABANDONED 0x02 /* never used: the counters stayed where they were */
@@ -68,7 +85,20 @@ struct shmprof_entry {
     uint64_t corrections;
     uint64_t origin;
     uint64_t inherited;
-    uint64_t reserved[8];
+    uint64_t values;
+    uint64_t earlier_values; /* a second table, from before an attach beside threads */
+    uint64_t sites;
+    uint32_t values_per_site;
+    uint32_t target_id;
+    uint64_t reserved[4];
+};
+
+/* A value table is values_per_site rows, each with one slot for every site. */
+struct shmprof_slot {
+    uint64_t key;
+    uint64_t count;
+    uint64_t error;  /* the count when this key took the slot */
+    uint64_t origin; /* the part of the count that is reported elsewhere */
 };
 
 /* One element of an attach request's "modules". */

@@ -184,18 +184,6 @@ def test_an_unknown_raw_version_is_refused_by_its_number(daemon, start, build):
     assert "raw profile version 11" in server.finish()[1]
 
 
-@pytest.mark.parametrize(
-    ("mode", "flags"),
-    [
-        ("--coverage", ["-fcoverage-mcdc"]),
-        ("--pgo", ["-mllvm", "-pgo-block-coverage"]),
-        ("--pgo", ["-ftemporal-profile"]),
-    ],
-)
-def test_counters_that_are_not_sums_are_refused(daemon, start, build, mode, flags):
-    assert start(build.driver(*flags, mode=mode))("attach", daemon.socket) == -errno.ENOTSUP
-
-
 def test_gcov_style_counters_are_refused(daemon):
     Path("main.c").write_text("#include <shmprof.h>\nint main(void) { return -shmprof_status(); }")
     cflags, libs = (shmprof("flags", which).stdout.split() for which in ("cflags", "libs"))

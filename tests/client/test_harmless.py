@@ -224,7 +224,13 @@ def test_the_library_calls_nothing_in_libc_but_its_documented_few():
     assert from_libc - {"_GLOBAL_OFFSET_TABLE_"} == {
         *("atexit", "dl_iterate_phdr", "environ", "getauxval", "pthread_atfork"),
         *("__libc_single_threaded", "pthread_create", "pthread_join", "sigaction"),
-        *("pthread_key_create", "pthread_key_delete", "pthread_setspecific"),
+        *(
+            "__ehdr_start",
+            "__libc_stack_end",
+            "pthread_key_create",
+            "pthread_key_delete",
+            "pthread_setspecific",
+        ),
     }
 
 

@@ -1,8 +1,6 @@
 """Our .profdata against llvm-profdata's."""
 
-import struct
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -12,14 +10,14 @@ from shmprof.protocol.fields import Fields, pack
 from shmprof.protocol.manifest import Manifest
 from tests.support.commands import PROGRAMS, error_of, run, shmprof
 from tests.support.compilers import CLANG, LLVM_PROFDATA
-from tests.support.stock import counters_in, export_profdata, run_stock, stock_calls
-
-
-def summary(path):
-    """Six fields and sixteen cut-offs, after a header whose length depends on the version."""
-    data = Path(path).read_bytes()
-    start = data.index(struct.pack("<QQ", 6, 16))
-    return struct.unpack_from("<56Q", data, start)
+from tests.support.stock import (
+    counters_in,
+    export_profdata,
+    optimised,
+    run_stock,
+    stock_calls,
+    summaries_of,
+)
 
 
 @pytest.mark.parametrize("mode", ["--coverage", "--pgo"])
@@ -34,33 +32,20 @@ def test_the_export_equals_the_stock_merge(start_daemon, build, version, backing
     run(tool, "merge", *profiles, "-o", "stock.profdata")
     export_profdata("ours.profdata", "--strict", env=daemon.env)
     assert counters_in("ours.profdata", tool=tool) == counters_in("stock.profdata", tool=tool)
-    assert summary("ours.profdata") == summary("stock.profdata")
+    assert summaries_of("ours.profdata") == summaries_of("stock.profdata")
 
 
 @pytest.mark.parametrize("mode", ["--coverage", "--pgo"])
 def test_the_compiler_optimises_from_it_as_from_the_stock_profile(daemon, build, version, mode):
     clang = f"clang-{version}"
-    no_values = ["-mllvm", "-disable-vp"]
     options = {"mode": mode, "compiler": clang}
-    _, profiles = run_stock(build.sample("-O2", *no_values, stock=True, **options), directory=".")
+    _, profiles = run_stock(build.sample("-O2", stock=True, **options), directory=".")
     run(f"llvm-profdata-{version}", "merge", *profiles, "-o", "stock.profdata")
-    for name, flags in (("ours", no_values), ("with_sites", [])):
-        run(build.sample("-O2", *flags, **options), env=daemon.env | {"SHMPROF_NAME": name})
-        export_profdata(f"{name}.profdata", "--name", name, env=daemon.env)
-
-    def optimised(profile, *flags):
-        warnings = ["-Werror", "-Wprofile-instr-unprofiled", "-Wprofile-instr-out-of-date"]
-        use = [f"-fprofile-use={profile}", *warnings, *flags]
-        return run(clang, "-O2", *use, "-S", "-emit-llvm", PROGRAMS / "sample.c", "-o", "-").stdout
-
-    assert "function_entry_count" in optimised("with_sites.profdata")
-    assert optimised("ours.profdata", *no_values) == optimised("stock.profdata", *no_values)
-
-
-def test_it_says_that_value_sites_are_empty(daemon, build):
-    run(build.sample(mode="--pgo"), env=daemon.env)
-    said = shmprof("export", "--format", "profdata", "-o", "out", env=daemon.env).stderr
-    assert "value profiles" in said
+    run(build.sample("-O2", **options), env=daemon.env)
+    export_profdata("ours.profdata", env=daemon.env)
+    ours = optimised(clang, "ours.profdata", PROGRAMS / "sample.c")
+    assert "function_entry_count" in ours
+    assert ours == optimised(clang, "stock.profdata", PROGRAMS / "sample.c")
 
 
 def test_it_needs_no_binary(build, here):
@@ -108,7 +93,8 @@ def test_coverage_and_pgo_counters_are_refused_with_the_selectors_that_part_them
     ("changes", "words"),
     [
         ({"raw_version": 11}, "raw profile version 11"),
-        ({"raw_version": 10 | 1 << 60}, "variant 0x1000000000000000"),
+        ({"raw_version": 10 | 1 << 62}, "variant 0x4000000000000000"),
+        ({"raw_version": 10 | 1 << 60}, "not those of its kind"),
         ({"counters_delta": 8}, "outside its module"),
         ({"records": b"x"}, "cut short"),
         ({"names": b""}, "no name"),

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shmprof.profile.output import write_output
-from shmprof.profile.rules import split_segments
+from shmprof.profile.rules import gather_segments
 from shmprof.profile.series import Series
 from shmprof.profile.snapshot import Snapshot, merge
 from shmprof.profile.snapshot_file import decode_snapshot, encode_snapshot, load
@@ -90,7 +90,7 @@ def test_subtraction_stops_at_zero(later, earlier):
 def test_interleaved_runs_are_gathered_by_segment():
     runs = [[0, 2, "a"], [2, 1, "b"], [3, 2, "a"]]
     layout = Manifest.parse(manifest(segments={"a": "sum", "b": "sum"}, runs=runs)).layout
-    segments = split_segments(layout, np.arange(5, dtype=np.uint64))
+    segments = gather_segments(layout, [np.arange(at, at + n) for at, n, _ in layout.runs])
     assert {name: words.tolist() for name, words in segments.items()} == {
         "a": [0, 1, 3, 4],
         "b": [2],

@@ -35,6 +35,10 @@ __attribute__((noinline)) void setup(void) {
     sink--;
 }
 
+__attribute__((noinline)) void dispatch(void (*volatile target)(void)) {
+    target();
+}
+
 static void *idle(void *unused) {
     for (;;)
         pause();
@@ -131,6 +135,8 @@ static long obey(char *line) {
 
     ON("work", TIMES(number, handler()));
     ON("setup", (setup(), 0));
+    ON("hot", TIMES(number, dispatch(handler)));
+    ON("cold", TIMES(number, dispatch(setup)));
     ON("pid", getpid());
     ON("thread", pthread_create(&thread, NULL, idle, NULL));
 
@@ -179,6 +185,7 @@ static long obey(char *line) {
     ON("load", (plugins[number] = dlopen(rest, RTLD_NOW)) ? 0 : -1);
     ON("unload", dlclose(plugins[number]));
     ON("call", call_plugin(plugins[number], atol(rest)));
+    ON("dispatch", TIMES(atol(rest), dispatch(dlsym(plugins[number], "plugin_work"))));
     fprintf(stderr, "unknown command %s\n", command);
     exit(99);
 }

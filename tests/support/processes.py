@@ -24,6 +24,16 @@ def calls_in(snapshot):
     return calls
 
 
+def sites_in(snapshot, function):
+    """The value sites of a function in the one series that has it."""
+    (sites,) = [
+        functions.sites(functions.names.index(function))
+        for functions in list_functions(snapshot)
+        if function in functions.names
+    ]
+    return sites
+
+
 def loss_kinds(holder):
     return sorted(loss.kind for loss in holder.losses)
 
@@ -105,6 +115,12 @@ class Daemon:
 
     def calls(self, **select):
         return calls_in(self.snapshot(**select))
+
+    def targets(self, function="dispatch", **select):
+        """[(target, count)] of a function's one value site, which must be exact."""
+        (site,) = sites_in(self.snapshot(**select), function)
+        assert site.error == 0
+        return site.values
 
     def held_regions(self):
         links = []

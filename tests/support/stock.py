@@ -1,6 +1,7 @@
 """Reading profiles with the stock tools, for expected values."""
 
 import re
+import struct
 from pathlib import Path
 
 from tests.support.commands import run, shmprof
@@ -20,6 +21,23 @@ def counters_in(*files, tool=LLVM_PROFDATA):
             found[match[1], int(match[2])] = ([int(word) for word in match[3].split()], sites)
     assert found, text
     return found
+
+
+def contents_of(file, tool=LLVM_PROFDATA):
+    """All that a profile holds, as text. Functions, traces and values are sorted."""
+    text = run(tool, "merge", "--text", file, "-o", "-").stdout
+    for run_of_lines in (r"(?m)(?:^[^#\n]*:\d+\n)+", r"(?m)(?:^# Weight:\n1\n.*\n)+"):
+        text = re.sub(run_of_lines, lambda found: "".join(sorted(found[0].splitlines(True))), text)
+    assert "# Func Hash:" in text
+    return sorted(text.split("\n\n"))
+
+
+def summaries_of(path):
+    """Each has six fields and sixteen cut-offs, and they follow a header of varying length."""
+    data = Path(path).read_bytes()
+    starts = [found.start() for found in re.finditer(struct.pack("<QQ", 6, 16), data[:600])]
+    assert starts
+    return [struct.unpack_from("<56Q", data, start) for start in starts]
 
 
 def stock_calls(*files, tool=LLVM_PROFDATA):
@@ -60,3 +78,10 @@ def export_lcov(*arguments, **options):
 def export_profdata(path, *arguments, **options):
     shmprof("export", "--format", "profdata", "-o", path, *arguments, **options)
     return path
+
+
+def optimised(clang, profile, source, *flags):
+    """The IR that the compiler makes with a profile, which it must take without a warning."""
+    warnings = ["-Werror", "-Wprofile-instr-unprofiled", "-Wprofile-instr-out-of-date"]
+    use = [f"-fprofile-use={profile}", *warnings, *flags]
+    return run(clang, "-O2", *use, "-S", "-emit-llvm", source, "-o", "-").stdout

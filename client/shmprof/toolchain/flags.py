@@ -21,6 +21,9 @@ _WRAPPED = (
     "reset_counters",
     "set_filename",
     "merge_from_buffer",
+    "instrument_target",
+    "instrument_memop",
+    "set_timestamp",
 )
 
 # Our object comes last, when the archives that it needs have been searched already: the stock file

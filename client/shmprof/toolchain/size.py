@@ -2,24 +2,37 @@
 
 from collections.abc import Iterable
 
-from shmprof.profile.binary import COUNTERS, NAMES, RECORDS, Binary
-from shmprof.protocol.region import CORRECTIONS_PER_WORD, ENTRY, HEADER, PATH_SIZE
+from shmprof.profile import binary as sections
+from shmprof.profile.binary import Binary
+from shmprof.protocol import region
 
-_MANIFEST_OVERHEAD = 512
-_ARRAYS = 3 + CORRECTIONS_PER_WORD  # live, origin, inherited, and the corrections
+_MANIFEST_OVERHEAD = 1024
+_ARRAYS = 3 + region.CORRECTIONS_PER_WORD  # live, origin, inherited, and the corrections
+_TABLES = 2  # the live one, and the one from before the attach
+_IN_MANIFEST = (sections.RECORDS, sections.NAMES, sections.VTABLES, sections.VTABLE_NAMES)
 
 
-def region_size(binaries: Iterable[Binary]) -> int:
+def _round_up(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
+
+
+def region_size(binaries: Iterable[Binary], values_per_site: int | None = None) -> int:
     """For the largest page that the target can have, so never less than the process will ask."""
     binaries = list(binaries)
     page = max(binary.largest_page for binary in binaries)
 
-    def pages(size: int) -> int:
-        return -(-size // page) * page
+    def module_size(manifest: int, counters: int, slots: int) -> int:
+        description = region.ENTRY.size + region.PATH_SIZE + _MANIFEST_OVERHEAD + manifest
+        table = _round_up(slots * region.SLOT.size, region.TABLE_UNIT)
+        return _round_up(description, page) + _ARRAYS * counters + _TABLES * table
 
-    total = pages(HEADER.size)
+    total = _round_up(region.HEADER.size, page)
     for binary in binaries:
         if binary.has_counters:
-            manifest = _MANIFEST_OVERHEAD + binary.size_of(RECORDS) + binary.size_of(NAMES)
-            total += pages(ENTRY.size + PATH_SIZE + manifest) + _ARRAYS * binary.size_of(COUNTERS)
+            sites = binary.size_of(sections.SITES) // region.WORD_SIZE
+            total += module_size(
+                sum(map(binary.size_of, _IN_MANIFEST)),
+                binary.size_of(sections.COUNTERS) + binary.size_of(sections.BITMAP),
+                sites * (values_per_site or region.LLVM_VALUES_PER_SITE),
+            )
     return total

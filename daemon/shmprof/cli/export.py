@@ -3,7 +3,7 @@
 import click
 
 from shmprof.cli.main import say
-from shmprof.cli.options import output_option, select_options
+from shmprof.cli.options import binary_option, output_option, select_options
 from shmprof.cli.reading import read_snapshot, require_counts
 from shmprof.formats.lines import PathRules
 from shmprof.profile.output import check_output, write_output
@@ -24,13 +24,7 @@ def _path_map(
 @click.option("--format", "kind", required=True, type=click.Choice(["profdata", "lcov"]))
 @output_option
 @select_options
-@click.option(
-    "--binary",
-    "binaries",
-    multiple=True,
-    metavar="FILE|DIR",
-    help="Binaries that have moved, unstripped copies, or ones that never ran.",
-)
+@binary_option
 @click.option("--include", multiple=True, metavar="GLOB", help="Only these source files.")
 @click.option("--exclude", multiple=True, metavar="GLOB", help="Not these source files.")
 @click.option(

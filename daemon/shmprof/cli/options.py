@@ -85,3 +85,10 @@ def select_options(command: Callable[..., None]) -> Callable[..., None]:
         command(selector=Selector(name, labels, pid, build), **rest)
 
     return select
+
+
+def binary_option(command: Command) -> Command:
+    text = "Binaries that have moved, unstripped copies, or ones that never ran."
+    return click.option("--binary", "binaries", multiple=True, metavar="FILE|DIR", help=text)(
+        command
+    )

@@ -51,14 +51,16 @@ def read_snapshot(
         files = [DEFAULT_SNAPSHOT]
     if selector.pid:
         raise click.UsageError("--pid selects a running process, and a file has none.")
+    from shmprof.formats.files import expand
     from shmprof.profile.snapshot import merge
 
+    files = list(expand(files))
     snapshots = _load_each(files, selector)
     return next(snapshots) if len(files) == 1 else merge(snapshots)
 
 
 def _load_each(files: Sequence[str], selector: Selector) -> Iterator[Snapshot]:
-    from shmprof.profile.snapshot_file import load
+    from shmprof.formats.files import load
 
     first_with: dict[int, str] = {}
     for path in files:
@@ -73,7 +75,8 @@ def _load_each(files: Sequence[str], selector: Selector) -> Iterator[Snapshot]:
             for one in snapshot.series
             if one.epoch in first_with
         ]
-        first_with = {one.epoch: path for one in snapshot.series} | first_with
+        for one in snapshot.series:
+            first_with.setdefault(one.epoch, path)
         yield replace(snapshot, losses=(*snapshot.losses, *repeats))
 
 

@@ -4,7 +4,7 @@ import json
 
 import click
 
-from shmprof.cli.options import json_option, select_options
+from shmprof.cli.options import binary_option, json_option, select_options
 from shmprof.cli.reading import read_snapshot, require_counts
 from shmprof.protocol.source import Selector
 from shmprof.report.counts import count_lines, summarise
@@ -21,6 +21,7 @@ _DEFAULT_TOP = 20
     metavar="N",
     help=f"How many functions of each series; 0 for all. Default: {_DEFAULT_TOP}, or all in JSON.",
 )
+@binary_option
 @json_option
 @click.argument("files", nargs=-1, metavar="[FILE]...")
 def command(
@@ -28,10 +29,11 @@ def command(
     selector: Selector,
     globs: tuple[str, ...],
     top: int | None,
+    binaries: tuple[str, ...],
     as_json: bool,
     files: tuple[str, ...],
 ) -> None:
-    """Show each series with its busiest functions.
+    """Show each series with its busiest functions, and their most frequent values.
 
     \b
     Example:
@@ -40,7 +42,9 @@ def command(
     snapshot = read_snapshot(socket, selector, files)
     if not snapshot.losses and not as_json:
         require_counts(snapshot, selector)
-    summary = summarise(snapshot, globs, _DEFAULT_TOP if top is None and not as_json else top)
+    summary = summarise(
+        snapshot, globs, _DEFAULT_TOP if top is None and not as_json else top, binaries
+    )
     click.echo(
         json.dumps(summary, indent=2) if as_json else "\n".join(count_lines(snapshot, summary))
     )

@@ -10,7 +10,7 @@ from shmprof.daemon.store import Mark, Store
 from shmprof.profile.region_reader import Reading, RegionReader, find_losses, read_region
 from shmprof.protocol.errors import MalformedError
 from shmprof.protocol.losses import Loss, LossKind, combine_losses
-from shmprof.protocol.manifest import Layout
+from shmprof.protocol.manifest import Layout, Rule
 from shmprof.protocol.processes import Process
 from shmprof.protocol.region import Entry
 
@@ -116,6 +116,10 @@ class Readings:
 
     def _raise_to_checkpoint(self, region: Region, reading: Reading) -> None:
         """After a power cut, any page of a file can be older than the last checkpoint."""
+        for series in reading.series.values():
+            for name, rule in series.layout.rules.items():
+                if rule == Rule.AND:  # a page that never reached the disk would read as all run
+                    series.segments[name][:] = 0
         for key, saved in self._store.mark(region.id, Mark.CHECKPOINT)[0].items():
             if key in reading.series:
                 saved.subtract(reading.series[key])

@@ -1,7 +1,12 @@
 """What an export has to say about its own result."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+
+from shmprof.profile.series import Series
+from shmprof.protocol.errors import ShmprofError
+from shmprof.protocol.manifest import Layout
 
 
 @dataclass
@@ -10,6 +15,25 @@ class Remarks:
 
     gaps: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    def note_evictions(self, sites: int) -> None:
+        if sites:
+            self.notes.append(
+                f"{sites} value {'site' if sites == 1 else 'sites'} saw more values than there was "
+                "room for, so counts there are lower bounds. `shmprof show` gives each one's "
+                "error, and SHMPROF_VALUES makes more room"
+            )
+
+
+def title_of(series: Series) -> str:
+    return os.fsdecode(os.path.basename(series.paths[-1])) if series.paths else series.source.name
+
+
+def unknown_format(layout: Layout) -> ShmprofError:
+    return ShmprofError(
+        f"it has counters of a kind that this shmprof cannot read ({layout.format!r})",
+        "Upgrade shmprof, or leave it out with --name or --build.",
+    )
 
 
 def some_of(items: Iterable[str], most: int = 5) -> str:

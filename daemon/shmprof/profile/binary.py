@@ -9,7 +9,14 @@ from shmprof.protocol.errors import ShmprofError
 COUNTERS = "__llvm_prf_cnts"
 RECORDS = "__llvm_prf_data"
 NAMES = "__llvm_prf_names"
+BITMAP = "__llvm_prf_bits"
+SITES = "__llvm_prf_vals"
+VTABLES = "__llvm_prf_vtab"
+VTABLE_NAMES = "__llvm_prf_vns"
 COVERAGE_MAP = "__llvm_covmap"
+CORRELATED_RECORDS = "__llvm_covdata"
+CORRELATED_NAMES = "__llvm_covnames"
+DEBUG_INFO = ".debug_info"
 _OUR_NOTE = ".note.shmprof"
 
 
@@ -42,11 +49,14 @@ class Binary:
 
     @property
     def is_padded(self) -> bool:
-        counters = self.sections[COUNTERS]
-        return (counters.address | counters.size) % self.largest_page == 0
+        spans = (self.sections[name] for name in (COUNTERS, BITMAP) if name in self.sections)
+        return all((span.address | span.size) % self.largest_page == 0 for span in spans)
 
     def size_of(self, name: str) -> int:
         return self.sections[name].size if name in self.sections else 0
+
+    def address_of(self, name: str) -> int:
+        return self.sections[name].address if name in self.sections else 0
 
     def read(self, name: str, limit: int = 1 << 32) -> bytes:
         if name not in self.sections:

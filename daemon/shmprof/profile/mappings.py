@@ -6,7 +6,7 @@ import weakref
 
 import numpy as np
 
-from shmprof.profile.rules import Words
+from shmprof.profile.arrays import Words
 
 # Through libc, because each of Python's own mappings keeps a descriptor open.
 _libc = ctypes.CDLL(None)

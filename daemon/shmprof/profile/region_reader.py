@@ -7,26 +7,30 @@ a large array with no hole, in a file that cannot shrink, is mapped, which is fa
 """
 
 import errno
+import hashlib
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from shmprof.profile.arrays import Words
 from shmprof.profile.mappings import Mappings
-from shmprof.profile.rules import Words, split_segments, subtract_to_zero
+from shmprof.profile.module_reader import read_segments
 from shmprof.profile.series import Series, Totals
+from shmprof.profile.values import UNKNOWN, scope_of
 from shmprof.protocol.errors import MalformedError, VersionError
 from shmprof.protocol.losses import Loss, LossKind
-from shmprof.protocol.manifest import INHERITED, Layout
+from shmprof.protocol.manifest import Layout, Rule
 from shmprof.protocol.region import (
-    CORRECTIONS_PER_WORD,
     ENTRY,
     ENTRY_ALIGNMENT,
     HEADER,
+    MAX_VALUES_PER_SITE,
     PATH_SIZE,
     REGION_MAGIC,
     REGION_VERSION,
+    SLOT,
     TAG_SHIFT,
     WORD_SIZE,
     Entry,
@@ -36,9 +40,6 @@ from shmprof.protocol.region import (
 from shmprof.protocol.source import Source
 
 _WORTH_MAPPING = 1 << 20
-_TAGGED = 1 << 63
-_SHIFT = np.uint64(TAG_SHIFT)
-_COUNT_MASK = np.uint64((1 << TAG_SHIFT) - 1)
 
 _INEXACT = {
     EntryFlag.COPIED.value: LossKind.COPIED,
@@ -48,7 +49,7 @@ _INEXACT = {
     EntryFlag.SHARED.value: LossKind.SHARED,
 }
 _READY, _ABANDONED = EntryFlag.READY.value, EntryFlag.ABANDONED.value
-_CONTINUED, _INHERITED = EntryFlag.CONTINUED.value, EntryFlag.INHERITED.value
+_CONTINUED = EntryFlag.CONTINUED.value
 
 
 class RegionReader:
@@ -78,7 +79,9 @@ class RegionReader:
         while offset:
             entry = Entry._make(ENTRY.unpack(self.bytes(offset, ENTRY.size)))
             claimed += max(ENTRY_ALIGNMENT, entry.manifest_size) + entry.words * WORD_SIZE
-            if claimed > self._size or offset % ENTRY_ALIGNMENT or entry.path_size > PATH_SIZE:
+            claimed += entry.sites * entry.values_per_site * SLOT.size
+            too_long = entry.path_size > PATH_SIZE or entry.values_per_site > MAX_VALUES_PER_SITE
+            if too_long or claimed > self._size or offset % ENTRY_ALIGNMENT:
                 raise MalformedError("the region's directory claims more than the region holds")
             entries.append(entry)
             offset = entry.older_entry
@@ -90,17 +93,6 @@ class RegionReader:
         if len(data) < size:
             raise MalformedError("the region has been cut short")
         return data
-
-    def counts(self, entry: Entry) -> Words:
-        """The entry's own counts: its live words, corrected where tagged, less its origin."""
-        if not entry.corrections and not entry.origin:
-            return self.words(entry.live, entry.words, may_map=True)
-        words = self.words(entry.live, entry.words)
-        if entry.corrections and words.max() >= _TAGGED:
-            self._decode_tags(entry, words)
-        if entry.origin:
-            subtract_to_zero(words, self.words(entry.origin, entry.words))
-        return words
 
     def words(self, offset: int, length: int, may_map: bool = False) -> Words:
         """With `may_map`, the result can be a read-only view that goes on changing."""
@@ -142,14 +134,6 @@ class RegionReader:
         if end < size:
             yield end, size
 
-    def _decode_tags(self, entry: Entry, words: Words) -> None:
-        tagged = np.flatnonzero(words >= _TAGGED)
-        table = self.words(entry.corrections, entry.words * CORRECTIONS_PER_WORD)
-        corrections = table.reshape(-1, CORRECTIONS_PER_WORD)[tagged]
-        applies = corrections >> _SHIFT == (words[tagged] >> _SHIFT)[:, None]
-        amounts = ((corrections & _COUNT_MASK) * applies).sum(axis=1, dtype=np.uint64)
-        words[tagged] = (words[tagged] & _COUNT_MASK) + amounts
-
     def _check(self, offset: int, size: int) -> None:
         if offset + size > self._size:
             raise MalformedError("the region is shorter than its directory says")
@@ -170,6 +154,11 @@ class Writer:
     source: Source
     pid: int
     attached_at: float
+
+    def identity(self, entry: Entry) -> int:
+        """A number that looks random, and is the same at every reading."""
+        known = f"{self.pid} {self.attached_at} {entry.live}"
+        return int.from_bytes(hashlib.blake2b(known.encode(), digest_size=8).digest())
 
     def loss(self, kind: LossKind, detail: str = "", times: int = 1) -> Loss:
         pids = (self.pid,) if self.pid else ()
@@ -202,21 +191,25 @@ def read_region(
     header = reader.header()
     entries = reader.entries(header) if header else []
     reading = Reading(losses=find_losses(header, entries, writer, final))
-    for entry in entries:
-        if entry.flags & _READY and (layout := find_layout(entry)):
-            reading.series.absorb(_read_module(reader, entry, layout, writer))
+    ready = [entry for entry in entries if entry.flags & _READY]
+    modules = [(entry, layout) for entry in ready if (layout := find_layout(entry))]
+    scopes: dict[int, int] = {}
+    for entry, layout in modules:
+        if scopes.setdefault(entry.target_id, scope_of(layout.build)) != scope_of(layout.build):
+            scopes[entry.target_id] = UNKNOWN
+    for entry, layout in modules:
+        reading.series.absorb(_read_module(reader, entry, layout, writer, scopes))
     return reading
 
 
-def _read_module(reader: RegionReader, entry: Entry, layout: Layout, writer: Writer) -> Series:
-    if entry.words != layout.words:
-        raise MalformedError("a module does not have the size that its manifest gives")
-    segments = split_segments(layout, reader.counts(entry))
-    peaks = {name: int(words.max()) for name, words in segments.items()}
-    if max(peaks.values()) >> TAG_SHIFT:
+def _read_module(
+    reader: RegionReader, entry: Entry, layout: Layout, writer: Writer, scopes: dict[int, int]
+) -> Series:
+    segments = read_segments(reader, entry, layout, scopes, writer.identity(entry))
+    sums = (name for name, rule in layout.rules.items() if rule == Rule.SUM)
+    peaks = {name: int(segments[name].max()) for name in sums}
+    if max(peaks.values(), default=0) >> TAG_SHIFT:
         raise MalformedError("a counter has been overwritten")
-    if entry.flags & _INHERITED:
-        segments[INHERITED] = reader.words(entry.inherited, entry.words)
     path = reader.bytes(entry.path, entry.path_size)
     return Series(
         source=writer.source,

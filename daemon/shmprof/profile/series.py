@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from shmprof.profile.rules import Words, operations
+from shmprof.profile.arrays import Words
+from shmprof.profile.rules import operations
 from shmprof.protocol.manifest import Layout
 from shmprof.protocol.source import Source
 
@@ -51,7 +52,7 @@ class Series:
         """Merge in another series of the same build. The epoch is the caller's business."""
         for name, words in other.segments.items():
             if name in self.segments:
-                operations(self.layout, name).merge(self._own(name), words)
+                self.segments[name] = operations(self.layout, name).merge(self._own(name), words)
             else:
                 self.segments[name] = words.copy()
         for name, peak in other.peak_sum.items():
@@ -64,7 +65,8 @@ class Series:
     def subtract(self, earlier: "Series") -> None:
         """Take away an earlier state of the same series, stopping at zero."""
         for name in self.segments.keys() & earlier.segments.keys():
-            operations(self.layout, name).subtract(self._own(name), earlier.segments[name])
+            subtract = operations(self.layout, name).subtract
+            self.segments[name] = subtract(self._own(name), earlier.segments[name])
         for name, peak in self.peak_sum.items():
             self.peak_sum[name] = max(0, peak - earlier.peak_sum.get(name, 0))
         self.runs = max(0, self.runs - earlier.runs)

@@ -4,7 +4,7 @@ import os
 import stat
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from shmprof.profile.encoding import decode_series, encode_series
@@ -23,8 +23,11 @@ SNAPSHOT_VERSION = 1
 # Magic, version, the payload's CRC-32 and its size.
 _HEADER = struct.Struct("<8sIIQ")
 
+Reader = Callable[[bytes, os.stat_result], Snapshot]
+
 _OTHER_FILES = {
     b"\x81rforpl\xff": "a stock .profraw file",
+    b"\x81Rforpl\xff": "a .profraw file from a 32-bit program",
     b"\xfflprofi\x81": "an indexed .profdata file",
     b"\x7fELF": "a binary, which goes after --binary",
     b"\x1f\x8b": "compressed with gzip",
@@ -91,23 +94,26 @@ def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
     write_output(path, encode_snapshot(snapshot))
 
 
-def load(path: str | os.PathLike[str]) -> Snapshot:
-    """Read a saved snapshot, or a region that a host supplied."""
+def load(path: str | os.PathLike[str], others: Mapping[bytes, Reader] | None = None) -> Snapshot:
+    """Read a saved snapshot, a region that a host supplied, or what `others` know by its start."""
     try:
         with open(path, "rb") as file:
             magic = file.read(len(SNAPSHOT_MAGIC))
             if magic == REGION_MAGIC and stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                 return read_region_file(file.fileno())
-            if not magic or not SNAPSHOT_MAGIC.startswith(magic):
-                raise _foreign(path, magic)
-            return decode_snapshot(magic + file.read())
+            for start, read in (others or {}).items():
+                if magic.startswith(start):
+                    return read(magic + file.read(), os.fstat(file.fileno()))
+            if magic and SNAPSHOT_MAGIC.startswith(magic):
+                return decode_snapshot(magic + file.read())
     except OSError as error:
         raise ShmprofError(f"cannot read {path}: {error.strerror}", "Check the path.") from error
-    except MalformedError as error:
+    except ShmprofError as error:
         raise ShmprofError(
             f"cannot read {path}: {error.cause}",
             error.remedy or "Copy it again as a binary file, or save a new one.",
         ) from error
+    raise _foreign(path, magic)
 
 
 def _foreign(path: str | os.PathLike[str], start: bytes) -> ShmprofError:
@@ -115,5 +121,5 @@ def _foreign(path: str | os.PathLike[str], start: bytes) -> ShmprofError:
     what = next(known, "something else") if start else "empty"
     return ShmprofError(
         f"{path} is not a shmprof snapshot or region: it is {what}",
-        "Give a file from `shmprof snapshot`, `run` or `merge`.",
+        "Give a file from `shmprof snapshot`, `run` or `merge`, or a stock .profraw.",
     )

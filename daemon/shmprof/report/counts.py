@@ -7,19 +7,24 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from shmprof.formats.functions import list_functions
+from shmprof.formats.listing import Functions
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.text import printable
 from shmprof.report.processes import loss_lines
 from shmprof.report.table import table
 
+_VALUES_SHOWN = 5
 
-def summarise(snapshot: Snapshot, globs: Sequence[str], top: int | None) -> dict[str, Any]:
+
+def summarise(
+    snapshot: Snapshot, globs: Sequence[str], top: int | None, binaries: Sequence[str] = ()
+) -> dict[str, Any]:
     """With globs, list the functions that match, even if they never ran. Else those that ran."""
     series = []
-    for one, functions in zip(snapshot.series, list_functions(snapshot), strict=True):
+    for one, functions in zip(snapshot.series, list_functions(snapshot, binaries), strict=True):
         listed = [
-            {"name": name, "count": count}
-            for name, count in zip(functions.names, functions.counts, strict=True)
+            at
+            for at, (name, count) in enumerate(zip(functions.names, functions.counts, strict=True))
             if (_matches(name, globs) if globs else count)
         ]
         series.append(
@@ -35,11 +40,20 @@ def summarise(snapshot: Snapshot, globs: Sequence[str], top: int | None) -> dict
                 "functions_total": len(functions.counts),
                 "functions_run": sum(map(bool, functions.counts)),
                 "functions_not_shown": len(listed[top:]) if top else 0,
-                "functions": listed[:top] if top else listed,
+                "functions": [_describe(functions, at) for at in listed[: top or None]],
             }
         )
     losses = [loss.to_fields() for loss in snapshot.losses]
     return {"taken_at": snapshot.taken_at, "series": series, "losses": losses}
+
+
+def _describe(functions: Functions, at: int) -> dict[str, Any]:
+    sites = [
+        vars(site) | {"values": [{"value": value, "count": count} for value, count in site.values]}
+        for site in functions.sites(at)
+    ]
+    described = {"name": functions.names[at], "count": functions.counts[at]}
+    return described | ({"sites": sites} if sites else {})
 
 
 def _matches(name: str, globs: Sequence[str]) -> bool:
@@ -60,8 +74,22 @@ def count_lines(snapshot: Snapshot, summary: dict[str, Any]) -> Iterator[str]:
             f"{series['functions_run']} of {series['functions_total']} functions ran"
         )
         if rows := [[function["count"], function["name"]] for function in series["functions"]]:
-            yield from (
-                f"  {line}" for line in table([series["measure"].upper(), "FUNCTION"], rows)
-            )
+            heading, *lines = table([series["measure"].upper(), "FUNCTION"], rows)
+            yield f"  {heading}"
+            indent = " " * (4 + heading.index("FUNCTION"))
+            for function, line in zip(series["functions"], lines, strict=True):
+                yield f"  {line}"
+                for site in function.get("sites", []):
+                    yield from (indent + text for text in _site_lines(site))
         if series["functions_not_shown"]:
             yield f"  and {series['functions_not_shown']} more (--top 0 shows all)"
+
+
+def _site_lines(site: dict[str, Any]) -> Iterator[str]:
+    estimate = f", estimated: each count may be up to {site['error']} higher" * bool(site["error"])
+    yield f"{site['kind']} site {site['number']}, ran {site['total']} times{estimate}"
+    for value in site["values"][:_VALUES_SHOWN]:
+        label = "(not instrumented)" if value["value"] is None else printable(str(value["value"]))
+        yield f"  {value['count']:>{len(str(site['total']))}}  {label}"
+    if more := len(site["values"][_VALUES_SHOWN:]):
+        yield f"  and {more} more (--json shows all)"

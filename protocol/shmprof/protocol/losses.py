@@ -25,6 +25,7 @@ class LossKind(StrEnum):
     BRANCHED = "branched"
     SHARED = "shared"
     REPEATED = "repeated"
+    UNWRITTEN = "unwritten"
 
 
 _MEANINGS: dict[str, str] = {
@@ -47,6 +48,7 @@ _MEANINGS: dict[str, str] = {
     "and its later counts are missing",
     LossKind.REPEATED: "two readings of the same processes were added up, "
     "so what they have in common counts twice",
+    LossKind.UNWRITTEN: "a stock profile is empty, because its process has not exited cleanly",
     LossKind.BRANCHED: "work from before a fork could only be divided by estimate",
     LossKind.SHARED: "a forked child counted in its parent's counters, "
     "so increments that raced may be missing",

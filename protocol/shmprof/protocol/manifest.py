@@ -1,17 +1,20 @@
 """A module's immutable description: a neutral layout, and a body that only `formats` decodes."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import msgpack
 
 from shmprof.protocol.errors import MalformedError, VersionError
-from shmprof.protocol.fields import Fields, checked
+from shmprof.protocol.fields import Fields, checked, pack
 
 MANIFEST_VERSION = 1
 MAX_WORDS = 1 << 26
+MAX_SITES = 1 << 24
 MAX_SEGMENTS = 64
 MAX_BUILD_ID = 64
 MAX_LAYOUT_SIZE = 64 << 10
@@ -19,14 +22,18 @@ MAX_LAYOUT_SIZE = 64 << 10
 # msgpack's byte strings, and how many bytes give their size.
 _BIN_WIDTHS = {0xC4: 1, 0xC5: 2, 0xC6: 4}
 
-# The segment that a reader adds for a module whose process has forked. It mirrors all its words.
-INHERITED = "inherited"
+# The segments that a reader adds: all the module's words as they were at its forks, its value
+# table, and the orders in which its functions first ran.
+INHERITED, VALUES, TRACES = ADDED_SEGMENTS = "inherited", "values", "traces"
 
 
 class Rule(StrEnum):
     """How the words of a segment merge."""
 
     SUM = "sum"
+    OR = "or"
+    AND = "and"
+    FIRST = "first"  # the smallest that is not zero
 
 
 class Run(NamedTuple):
@@ -39,7 +46,11 @@ class Run(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """All that it takes to read, merge and select a module. The runs cover its words in order."""
+    """
+    All that it takes to read, merge and select a module. The runs cover its words in order. `sites`
+    count values, which can be `targets` in other modules. With `ordinals`, some words are marked as
+    holding when a function first ran.
+    """
 
     build: str
     format: str
@@ -48,6 +59,9 @@ class Layout:
     runs: tuple[Run, ...]
     lengths: dict[str, int]
     words: int
+    sites: int
+    targets: bool
+    ordinals: bool
 
 
 @dataclass(frozen=True)
@@ -65,6 +79,9 @@ class Manifest:
         build_id = fields.get("build_id", bytes)
         if len(build_id) > MAX_BUILD_ID:
             raise MalformedError(f"a build id has more than {MAX_BUILD_ID} bytes")
+        sites = fields.optional("sites", int) or 0
+        if sites > MAX_SITES:
+            raise MalformedError(f"a module has more than {MAX_SITES} value sites")
         rules = _parse_rules(fields)
         runs = _parse_runs(fields, rules)
         lengths = dict.fromkeys(rules, 0)
@@ -78,8 +95,23 @@ class Manifest:
             runs=runs,
             lengths=lengths,
             words=sum(lengths.values()),
+            sites=sites,
+            targets=bool(fields.optional("targets", bool)),
+            ordinals=bool(fields.optional("ordinals", bool)),
         )
         return cls(layout, data, body_at)
+
+    @classmethod
+    def of(cls, segments: Mapping[str, tuple[Rule, int]], body: bytes, **fields: Any) -> "Manifest":
+        """For a module whose segments, each with its rule and length, lie end to end."""
+        filled = {name: (rule, length) for name, (rule, length) in segments.items() if length}
+        lengths = [length for _, length in filled.values()]
+        layout = {
+            "version": MANIFEST_VERSION,
+            "segments": {name: rule.value for name, (rule, _) in filled.items()},
+            "runs": list(zip(accumulate(lengths, initial=0), lengths, filled, strict=False)),
+        }
+        return cls.parse(pack(layout | fields | {"body": body}))
 
     def body(self) -> memoryview:
         return memoryview(self.data)[self.body_at :]
@@ -111,7 +143,7 @@ def _split(data: bytes) -> tuple[Fields, int]:
 
 def _parse_rules(fields: Fields) -> dict[str, Rule]:
     segments = fields.map_of("segments", str)
-    if INHERITED in segments or len(segments) > MAX_SEGMENTS or any(len(s) > 64 for s in segments):
+    if len(segments) > MAX_SEGMENTS or any(s in ADDED_SEGMENTS or len(s) > 64 for s in segments):
         raise MalformedError("a manifest has too many segments, or a name that none may have")
     try:
         return {name: Rule(rule) for name, rule in segments.items()}

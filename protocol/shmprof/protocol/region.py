@@ -17,6 +17,19 @@ WORD_SIZE = 8
 TAG_SHIFT = 56
 CORRECTIONS_PER_WORD = 2
 
+KEY_MASK = 0x3D4F8A61C2B7E519
+MAX_VALUES_PER_SITE = 255
+LLVM_VALUES_PER_SITE = 24
+GCOV_VALUES_PER_SITE = 32
+TABLE_UNIT = 65536
+
+TARGET_SHIFT = 34
+TARGET_OWN = 1
+TARGET_UNKNOWN = 2
+TARGET_OTHER = 4
+
+ORDINAL_MARK = 0x80 << 48
+
 # Every entry starts a page of its own, and no page is smaller than this.
 ENTRY_ALIGNMENT = 4096
 
@@ -24,7 +37,8 @@ ENTRY_ALIGNMENT = 4096
 REGION_NAME = "shmprof-region"
 
 HEADER = struct.Struct(f"<8sIIQQQQQQ192x{NAME_SIZE}s{LABELS_SIZE}s")
-ENTRY = struct.Struct(f"<QII{KEY_SIZE}sQQQQQQQQ64x")
+ENTRY = struct.Struct(f"<QII{KEY_SIZE}sQQQQQQQQQQQII32x")
+SLOT = struct.Struct("<QQQQ")  # key, count, error, origin
 
 
 class Header(NamedTuple):
@@ -54,6 +68,11 @@ class Entry(NamedTuple):
     corrections: int
     origin: int
     inherited: int
+    values: int = 0
+    earlier_values: int = 0
+    sites: int = 0
+    values_per_site: int = 0
+    target_id: int = 0
 
 
 class EntryFlag(IntFlag):

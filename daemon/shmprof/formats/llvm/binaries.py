@@ -3,56 +3,75 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from shmprof.formats.llvm.profile import Module
-from shmprof.profile.binary import COVERAGE_MAP, NAMES, Binary, inspect_binary, require_binary
+from shmprof.profile.binary import (
+    CORRELATED_RECORDS,
+    COVERAGE_MAP,
+    DEBUG_INFO,
+    NAMES,
+    Binary,
+    inspect_binary,
+    require_binary,
+)
 from shmprof.profile.series import Series
 from shmprof.protocol.errors import ShmprofError
 
+# What a binary can be needed for, by the section that it must then have.
+_LACKS = {
+    COVERAGE_MAP: ("coverage map", ", or build it with -fcoverage-mapping"),
+    CORRELATED_RECORDS: ("function records", ""),
+    DEBUG_INFO: ("debug information", ", or build it with -g"),
+}
+
 
 class Binaries:
-    """Only binaries with a coverage map count. Copies of one build count once."""
+    """A binary goes by its build id, or failing that by its function names. Copies count once."""
 
     def __init__(self, given: Sequence[str]) -> None:
-        self._given = {_identity(binary): binary for path in given for binary in _collect(path)}
+        self._given: dict[str | bytes, list[Binary]] = {}
+        for binary in (binary for path in given for binary in _collect(path)):
+            self._given.setdefault(_identity(binary), []).append(binary)
         self._used: set[str | bytes] = set()
 
-    def find(self, series: Series, module: Module) -> Binary | None:
-        wanted = series.layout.build_id or module.names_section
+    def find(self, series: Series, section: str, names_section: bytes = b"") -> Binary:
+        wanted = series.layout.build_id or names_section
         self._used.add(wanted)
-        if wanted in self._given:
-            return self._given[wanted]
-        return next(
-            (one for one in _recorded(series, wanted) if COVERAGE_MAP in one.sections), None
-        )
-
-    def explain_missing(self, series: Series, module: Module) -> ShmprofError:
-        wanted = series.layout.build_id or module.names_section
-        if stripped := next(_recorded(series, wanted), None):
-            return ShmprofError(
-                f"{stripped.path} has no coverage map",
-                "Name its unstripped copy with --binary, or build it with -fcoverage-mapping.",
+        stripped = None
+        for binary in self._copies(series, wanted):
+            if section in binary.sections:
+                return binary
+            stripped = stripped or binary
+        if stripped:
+            what, otherwise = _LACKS[section]
+            raise ShmprofError(
+                f"{stripped.path} has no {what}",
+                f"Name its unstripped copy with --binary{otherwise}.",
             )
-        where = os.fsdecode(series.paths[-1]) if series.paths else series.source.name
-        return ShmprofError(
-            f"{where} has been moved or rebuilt since it ran "
-            f"(build id {series.layout.build_id or 'none'})",
+        problem = (
+            f"{os.fsdecode(series.paths[-1])} has been moved or rebuilt since it ran"
+            if series.paths
+            else f"{series.source.name} does not say where its binary is"
+        )
+        raise ShmprofError(
+            f"{problem} (build id {series.layout.build_id or 'none'})",
             "Name the binary that ran with --binary.",
         )
 
+    def _copies(self, series: Series, wanted: str | bytes) -> Iterator[Binary]:
+        yield from self._given.get(wanted, []) if wanted else []
+        for path in reversed(series.paths):
+            binary = inspect_binary(os.fsdecode(path))
+            if binary and _identity(binary) == wanted:
+                yield binary
+
     def never_run(self) -> list[Binary]:
-        """The given binaries that `find` was not asked for."""
-        return [binary for identity, binary in self._given.items() if identity not in self._used]
+        """The given binaries with a coverage map that `find` was not asked for."""
+        unused = (copies for key, copies in self._given.items() if key not in self._used)
+        mapped = ([one for one in copies if COVERAGE_MAP in one.sections] for copies in unused)
+        return [copies[0] for copies in mapped if copies]
 
 
 def _identity(binary: Binary) -> str | bytes:
     return binary.build_id or binary.read(NAMES)
-
-
-def _recorded(series: Series, wanted: str | bytes) -> Iterator[Binary]:
-    for path in reversed(series.paths):
-        binary = inspect_binary(os.fsdecode(path))
-        if binary and _identity(binary) == wanted:
-            yield binary
 
 
 def _collect(path: str) -> list[Binary]:
@@ -61,9 +80,9 @@ def _collect(path: str) -> list[Binary]:
         found = [binary for binary in map(inspect_binary, sorted(paths)) if binary]
     else:
         found = [require_binary(path)]
-    if usable := [binary for binary in found if COVERAGE_MAP in binary.sections]:
+    if usable := [binary for binary in found if binary.sections.keys() & _LACKS]:
         return usable
     raise ShmprofError(
         f"{path} has no {'binary with a ' if os.path.isdir(path) else ''}coverage map",
-        "Give --binary an unstripped binary that was built for coverage.",
+        "Give --binary an unstripped binary that was built for coverage or correlation.",
     )

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shmprof.formats.llvm.arrays import Indices, starts_of
-from shmprof.profile.rules import Words
+from shmprof.profile.arrays import Indices, Words, starts_of
 from shmprof.protocol.errors import MalformedError
 
 MAX_NAMES = 1 << 24
@@ -45,10 +44,13 @@ class Names:
         text = _SEPARATOR.join(_read_blocks(section))
         if text.count(_SEPARATOR) >= MAX_NAMES:
             raise MalformedError(f"a module has more than {MAX_NAMES} names")
-        names = text.split(_SEPARATOR)
+        return cls.of_list(text.split(_SEPARATOR))
+
+    @classmethod
+    def of_list(cls, names: Sequence[bytes]) -> "Names":
         keys = np.frombuffer(b"".join([_md5(name).digest() for name in names]), "<u8")[::2]
         sizes = np.fromiter(map(len, names), np.int64, len(names))
-        return cls.of(text + bytes(8), keys, starts_of(sizes + 1), sizes)
+        return cls.of(_SEPARATOR.join(names) + bytes(8), keys, starts_of(sizes + 1), sizes)
 
     @classmethod
     def join(cls, parts: Sequence["Names"]) -> "Names":
@@ -74,6 +76,17 @@ class Names:
     def look_up(self, keys: Words) -> list[bytes]:
         starts, sizes = (array.tolist() for array in self.locate(keys))
         return [self.text[at : at + size] for at, size in zip(starts, sizes, strict=True)]
+
+
+def key_of(name: bytes) -> int:
+    return int.from_bytes(_md5(name).digest()[:8], "little")
+
+
+def encode_names(names: Sequence[bytes]) -> bytes:
+    """One plain block, or none."""
+    text = _SEPARATOR.join(names)
+    size = [len(text) >> shift & 0x7F for shift in range(0, len(text).bit_length(), 7)]
+    return bytes([*(part | 0x80 for part in size[:-1]), *size[-1:], 0]) + text if text else b""
 
 
 def _read_blocks(section: bytes) -> list[bytes]:

@@ -1,9 +1,9 @@
 """
 Writing an indexed .profdata file.
 
-It is a header, a summary, and a chained hash table from each name to its functions. Index version
-7 is the newest that clang 14 reads, and holds all that sums and value sites need. Version 13 is for
-the one case that `needs_short_hashes` describes.
+It is a header, a summary, a chained hash table from each name to its functions, and in later
+versions some more sections. A compiler reads no version newer than its own, so a file gets the
+oldest that holds its content.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -11,9 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from numpy.typing import NDArray
 
-from shmprof.formats.llvm.arrays import Indices, run_starts, spread, starts_of, words_at_any_byte
-from shmprof.formats.llvm.profile import VARIANT_IR, Profile
-from shmprof.profile.rules import Words
+from shmprof.formats.llvm import variants
+from shmprof.formats.llvm.names import encode_names
+from shmprof.formats.llvm.profile import Functions, Profile, bitmap_of, counters_of
+from shmprof.formats.llvm.records import VTABLE
+from shmprof.formats.llvm.value_data import ValueData
+from shmprof.profile.arrays import Indices, Words, run_starts, spread, starts_of, words_at_any_byte
 
 _MAGIC = int.from_bytes(b"\xfflprofi\x81", "little")
 
@@ -34,10 +37,35 @@ def needs_short_hashes(profile: Profile) -> bool:
     32, and is the same in every version. A larger one's is an MD5, whose top bits clang 21 keeps.
     """
     hashes = profile.functions["hash"]
-    if profile.variant & VARIANT_IR or (hashes >> np.uint64(60)).any():
+    if profile.variant & variants.IR or (hashes >> np.uint64(60)).any():
         return False
     rests = (hashes >> np.uint64(shift) for shift in range(0, 60, 6))
     return any((((rest - np.uint64(1)) & np.uint64(32) != 0) & (rest != 0)).any() for rest in rests)
+
+
+def _index_version(profile: Profile, short_hashes: bool) -> int:
+    """7 is clang 14's. Traces came with 10, bitmaps with 11, vtables and new bitmaps with 12."""
+    if short_hashes:
+        return 13
+    has_vtables = profile.functions["sites"][:, VTABLE].any()
+    if has_vtables or len(profile.bitmap) or profile.variant & variants.TEMPORAL:
+        return profile.raw_version + 2
+    return 7
+
+
+def _later_sections(profile: Profile, version: int) -> list[bytes]:
+    """Those that the header points to after the hash table. An empty one is absent."""
+    traces = [np.array([len(profile.traces.steps), profile.traces.seen], np.uint64)]
+    for steps in profile.traces.steps.values():
+        traces += [np.array([1, len(steps)], np.uint64), steps]  # each has the weight 1
+    names = encode_names(sorted(profile.vtable_names))
+    by_version = {
+        8: b"",  # memory profiles
+        9: bytes(8),  # no build ids
+        10: np.concatenate(traces).tobytes() if profile.variant & variants.TEMPORAL else b"",
+        12: len(names).to_bytes(8, "little") + names + bytes(-len(names) % 8),
+    }
+    return [section for since, section in by_version.items() if since <= version]
 
 
 def encode_profdata(profile: Profile, short_hashes: bool = False) -> memoryview:
@@ -47,31 +75,36 @@ def encode_profdata(profile: Profile, short_hashes: bool = False) -> memoryview:
     # Rotating the bucket's bits to the top keeps functions with the same name together.
     keys, bits = profile.functions["name"], np.uint64(buckets.bit_length() - 1)
     functions = profile.functions.take(np.argsort(keys << (np.uint64(64) - bits) | keys >> bits))
-    counters = profile.counters[spread(functions["start"], functions["length"])]
+    counters = profile.counters[counters_of(functions)]
 
-    header = [_MAGIC, (13 if short_hashes else 7) | profile.variant, 0, 0]
-    start = (9 if short_hashes else 5) * 8 + _SUMMARY_WORDS * 8
-    trailer_size = (2 + buckets + 2 * short_hashes) * 8
+    version = _index_version(profile, short_hashes)
+    sections = _later_sections(profile, version)
+    # llvm-profdata goes by this bit even where it is set by chance, and the summary decides what
+    # the optimiser takes for hot.
+    in_context = functions["hash"] & _CONTEXT_SENSITIVE_HASH != 0
+    groups = [~in_context, in_context][: 2 if profile.variant & variants.CONTEXT_SENSITIVE else 1]
+    start = (5 + len(sections) + len(groups) * _SUMMARY_WORDS) * 8
+    trailer_size = (2 + buckets) * 8 + sum(map(len, sections))
     with ThreadPoolExecutor(1) as beside:
-        summary = beside.submit(_summarise, functions, counters)
+        summaries = [beside.submit(_summarise, functions, counters, group) for group in groups]
         data, offsets = _encode_chains(
-            profile, functions, counters, buckets, short_hashes, start, trailer_size
+            profile, functions, counters, buckets, version >= 11, start, trailer_size
         )
     words = data.view("<u8")
-    table_at = len(data) - trailer_size
-    words[table_at // 8 :][: 2 + buckets] = np.concatenate([[buckets, name_count], offsets])
-    header.append(table_at)
-    if short_hashes:
-        # No memory profile, an empty list of build ids, no traces, an empty list of vtables.
-        header += [0, len(data) - 16, 0, len(data) - 8]
-    words[: start // 8] = np.array(header + summary.result(), np.uint64)
+    at = len(data) - trailer_size
+    header = [_MAGIC, version | profile.variant, 0, 0, at]
+    words[at // 8 :][: 2 + buckets] = np.concatenate([[buckets, name_count], offsets])
+    at += (2 + buckets) * 8
+    for section in sections:
+        header.append(at if section else 0)
+        data[at : at + len(section)] = np.frombuffer(section, np.uint8)
+        at += len(section)
+    header += [word for summary in summaries for word in summary.result()]
+    words[: start // 8] = np.array(header, np.uint64)
     return data.data
 
 
-def _summarise(functions: NDArray[np.void], counters: Words) -> list[int]:
-    # llvm-profdata leaves out these hashes even where the bit is set by chance, and the summary
-    # decides what the optimiser takes for hot.
-    included = functions["hash"] & _CONTEXT_SENSITIVE_HASH == 0
+def _summarise(functions: Functions, counters: Words, included: NDArray[np.bool_]) -> list[int]:
     counts = counters.compress(np.repeat(included, functions["length"]))
     firsts = starts_of(functions["length"][included])
     values, times = (array[::-1] for array in np.unique(counts, return_counts=True))
@@ -92,7 +125,7 @@ def _summarise(functions: NDArray[np.void], counters: Words) -> list[int]:
 
 def _encode_chains(
     profile: Profile,
-    functions: NDArray[np.void],
+    functions: Functions,
     counters: Words,
     buckets: int,
     with_bitmaps: bool,
@@ -102,13 +135,13 @@ def _encode_chains(
     """
     A bucket is its number of names in two bytes, then for each name: its key, its size, the size of
     its functions, its text, and its functions. A function is its hash, its counters after their
-    number, in later versions the size of an MC/DC bitmap, and its value data.
+    number, in later versions the bytes of its MC/DC bitmap likewise, and its value data.
 
     Returns the whole file with only the buckets filled in, and where each one starts, or 0.
     """
-    lengths, sites = functions["length"], functions["sites"]
-    kind_sizes = np.where(sites > 0, 1 + (sites + 7) // 8, 0) * 8
-    sizes = (3 + lengths + with_bitmaps) * 8 + kind_sizes.sum(axis=1)
+    lengths, bitmap_lengths = functions["length"], functions["bitmap_length"].astype(np.int64)
+    value_data = ValueData(profile, functions)
+    sizes = (2 + lengths + with_bitmaps + bitmap_lengths) * 8 + value_data.sizes
 
     first_of_name = run_starts(functions["name"])
     keys = functions["name"][first_of_name]
@@ -136,18 +169,12 @@ def _encode_chains(
     words[at] = functions["hash"]
     words[at + 8] = lengths
     words[spread(at + 16, lengths, 8)] = counters
-    _write_value_data(words, at + (2 + lengths + with_bitmaps) * 8, sites, kind_sizes)
+    if len(profile.bitmap):
+        at += (2 + lengths) * 8
+        words[at] = bitmap_lengths
+        words[spread(at + 8, bitmap_lengths, 8)] = profile.bitmap[bitmap_of(functions)]
+    value_data.write(data, words, ends - value_data.sizes)
 
     offsets = np.zeros(buckets, np.int64)
     offsets[bucket_of[first_of_bucket]] = text_at[first_of_bucket] - 26
     return data, offsets
-
-
-def _write_value_data(words: Words, at: Indices, sites: Indices, kind_sizes: Indices) -> None:
-    """A site with no values still has to be there, or the compiler takes the profile for stale."""
-    words[at] = 8 + kind_sizes.sum(axis=1) | (sites > 0).sum(axis=1) << 32
-    at = at + 8
-    for kind, kind_sites in enumerate(sites.T):
-        present = kind_sites > 0
-        words[at[present]] = kind | kind_sites[present] << 32
-        at += kind_sizes[:, kind]

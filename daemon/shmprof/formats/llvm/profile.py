@@ -1,21 +1,18 @@
-"""Functions and their counters, decoded from a manifest and a series, in LLVM's own terms."""
+"""Functions and their counters, in LLVM's own terms, and merging them as llvm-profdata does."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shmprof.formats.llvm.arrays import run_starts, spread, starts_of
 from shmprof.formats.llvm.names import Names
-from shmprof.profile.rules import Words
-from shmprof.protocol.errors import MalformedError, ShmprofError
-from shmprof.protocol.fields import Fields
-from shmprof.protocol.manifest import Manifest
+from shmprof.formats.llvm.records import VALUE_KINDS
+from shmprof.profile import values
+from shmprof.profile.arrays import Indices, Words, run_starts, spread, starts_of
+from shmprof.profile.traces import Traces
 
-VARIANT_IR = 1 << 56
-_VARIANT_NAMES = {1 << 55: "loop entries", 1 << 58: "entry first"}
-VALUE_KINDS = 3
+Functions = NDArray[np.void]
 
 FUNCTION = np.dtype(
     [
@@ -23,34 +20,57 @@ FUNCTION = np.dtype(
         ("hash", "<u8"),
         ("start", "<i8"),
         ("length", "<i8"),
-        ("sites", "<i8", VALUE_KINDS),
-    ]
+        ("first_site", "<i8"),
+        ("bitmap_start", "<i4"),
+        ("bitmap_length", "<i4"),
+        ("sites", "<u2", VALUE_KINDS),
+    ],
+    align=True,
 )
 
-
-def _record(size: int, length_at: int, value_kinds: int) -> "np.dtype[np.void]":
-    return np.dtype(
-        {
-            "names": ["name", "hash", "counters", "length", "sites"],
-            "formats": ["<u8", "<u8", "<u8", "<u4", f"({value_kinds},)<u2"],
-            "offsets": [0, 8, 16, length_at, length_at + 4],
-            "itemsize": size,
-        }
-    )
+# The scope of a value that is the hash of a function's or a vtable's name.
+NAMED = values.OWN
 
 
-# A function's record in the binary, by raw version: 8 from clang 14, 9 in 18, and 10 from 19.
-_RECORDS = {8: _record(48, 40, 2), 9: _record(64, 48, 2), 10: _record(64, 48, 3)}
+def site_counts(functions: Functions) -> Indices:
+    calls, sizes, vtables = functions["sites"].T
+    counts: Indices = calls.astype(np.int64) + sizes + vtables
+    return counts
+
+
+def sites_of(functions: Functions) -> Indices:
+    return spread(functions["first_site"], site_counts(functions))
+
+
+def site_kinds(sites: Indices) -> Indices:
+    """From each function's number of sites by kind. These go with `sites_of`."""
+    return np.repeat(np.tile(np.arange(VALUE_KINDS), len(sites)), sites.ravel())
+
+
+def counters_of(functions: Functions) -> Indices:
+    return spread(functions["start"], functions["length"])
+
+
+def bitmap_of(functions: Functions) -> Indices:
+    return spread(functions["bitmap_start"], functions["bitmap_length"].astype(np.int64))
 
 
 @dataclass(frozen=True)
 class Profile:
-    """Each of `functions` has `length` of `counters`, from `start` on. Several may share them."""
+    """
+    Each function has a range of `counters`, of `bitmap` bytes and of the sites in `values`. Several
+    may share them. The steps of `traces` are the hashes of names.
+    """
 
     variant: int
-    functions: NDArray[np.void]
+    functions: Functions
     counters: Words
     names: Names
+    raw_version: int = 8
+    bitmap: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))
+    values: Words = field(default_factory=values.no_rows)
+    traces: Traces = field(default_factory=lambda: Traces(0, {}))
+    vtable_names: frozenset[bytes] = frozenset()
 
     @classmethod
     def empty(cls) -> "Profile":
@@ -62,71 +82,16 @@ class Profile:
     def packed(self) -> "Profile":
         """The same, with each function's counters its own and following the last one's."""
         functions = self.functions.copy()
-        counters = self.counters[spread(functions["start"], functions["length"])]
+        counters = self.counters[counters_of(functions)]
         functions["start"] = starts_of(functions["length"])
         return replace(self, functions=functions, counters=counters)
 
 
-def describe_variant(variant: int) -> str:
-    extras = [name for bit, name in _VARIANT_NAMES.items() if variant & bit]
-    return ", ".join(["IR (PGO)" if variant & VARIANT_IR else "front-end (coverage)", *extras])
-
-
-class Module:
-    """A decoded manifest, which turns the module's words into profiles."""
-
-    def __init__(self, manifest: Manifest) -> None:
-        layout = manifest.layout
-        if layout.format != "llvm" or layout.lengths.keys() != {"counters"}:
-            raise ShmprofError(
-                f"it has counters of a kind that this shmprof cannot read ({layout.format!r})",
-                "Upgrade shmprof, or leave it out with --name or --build.",
-            )
-        body = Fields.unpack(manifest.body())
-        version = body.get("raw_version", int) & 0xFFFFFFFF
-        self.variant = body.get("raw_version", int) - version
-        if version not in _RECORDS or self.variant & ~(VARIANT_IR | sum(_VARIANT_NAMES)):
-            raise ShmprofError(
-                f"it has raw profile version {version}"
-                + (f" with variant {self.variant:#x}" if version in _RECORDS else "")
-                + f", and this shmprof reads {min(_RECORDS)} to {max(_RECORDS)}",
-                "Upgrade shmprof, or build with clang 14 to 22.",
-            )
-        self.since_llvm_21 = bool(body.get("since_llvm_21", int))
-        self.names_section = body.get("names", bytes)
-        self._functions = _decode_records(body, _RECORDS[version], layout.words)
-        self._names = Names.decode(self.names_section)
-        self._names.locate(self._functions["name"])  # fails now if one is missing
-
-    def profile(self, words: Words) -> Profile:
-        return Profile(self.variant, self._functions, words, self._names)
-
-
-def _decode_records(body: Fields, record: "np.dtype[np.void]", words: int) -> NDArray[np.void]:
-    data = body.get("records", bytes)
-    if len(data) % record.itemsize:
-        raise MalformedError("a module's function records are cut short")
-    raw = np.frombuffer(data, record)
-    # A record points to its counters relative to its own address.
-    position = np.arange(len(raw), dtype=np.uint64) * np.uint64(record.itemsize)
-    offsets = raw["counters"] + position - np.uint64(body.get("counters_delta", int))
-    functions = np.zeros(len(raw), FUNCTION)
-    for name in ("name", "hash", "length"):
-        functions[name] = raw[name]
-    functions["start"] = offsets >> np.uint64(3)
-    functions["sites"][:, : raw["sites"].shape[1]] = raw["sites"]
-    lengths = functions["length"]
-    inside = (lengths > 0) & (functions["start"] + lengths <= words) & (offsets % np.uint64(8) == 0)
-    if not inside.all() or lengths.sum() > 64 * words:
-        raise MalformedError("a function's counters lie outside its module")
-    return functions
-
-
 def merge_profiles(profiles: Sequence[Profile]) -> tuple[Profile, list[bytes]]:
     """
-    Add up functions with the same name and hash, as llvm-profdata does. Like it, leave out one
-    whose number of counters differs from the first one's, and return the names of those. The
-    result is in the order of the names' keys.
+    Add up functions with the same name and hash. Like llvm-profdata, leave out one whose shape
+    differs from the first one's, and return the names of those. The result is in the order of the
+    names' keys.
     """
     joined = _join(profiles)
     order = np.argsort(joined.functions["name"])
@@ -137,22 +102,51 @@ def merge_profiles(profiles: Sequence[Profile]) -> tuple[Profile, list[bytes]]:
     functions = functions.take(np.lexsort((order, functions["hash"], functions["name"])))
     is_first = np.ones(len(functions), bool)
     is_first[1:] = (np.diff(functions["name"]) != 0) | (np.diff(functions["hash"]) != 0)
-    merged = replace(joined, functions=functions.compress(is_first)).packed()
-    repeats = functions.compress(~is_first)
-    targets = merged.functions.take((np.cumsum(is_first) - 1)[~is_first])
-    fits = targets["length"] == repeats["length"]
-    lengths = repeats["length"][fits]
-    added = joined.counters[spread(repeats["start"][fits], lengths)]
-    np.add.at(merged.counters, spread(targets["start"][fits], lengths), added)
-    return merged, sorted(set(joined.names.look_up(repeats["name"][~fits])))
+    firsts = functions.compress(is_first)
+    firsts["start"] = starts_of(firsts["length"])
+    firsts["bitmap_start"] = starts_of(firsts["bitmap_length"])
+    firsts["first_site"] = starts_of(site_counts(firsts))
+
+    targets = firsts.take(np.cumsum(is_first) - 1)
+    fits = (targets["sites"] == functions["sites"]).all(axis=1)
+    for size in ("length", "bitmap_length"):
+        fits &= targets[size] == functions[size]
+    sources, targets = functions.compress(fits), targets.compress(fits)
+    counters = np.zeros(firsts["length"].sum(), np.uint64)
+    np.add.at(counters, counters_of(targets), joined.counters[counters_of(sources)])
+    bitmap = np.zeros(firsts["bitmap_length"].sum(), np.uint8)
+    np.bitwise_or.at(bitmap, bitmap_of(targets), joined.bitmap[bitmap_of(sources)])
+    table = values.make_table(
+        values.move_sites(joined.values, sites_of(sources), sites_of(targets))
+    )
+    merged = replace(joined, functions=firsts, counters=counters, bitmap=bitmap, values=table)
+    return merged, sorted(set(joined.names.look_up(functions["name"][~fits])))
 
 
 def _join(profiles: Sequence[Profile]) -> Profile:
     if len(profiles) == 1:
         return profiles[0]
     functions = np.concatenate([profile.functions for profile in profiles])
-    shifts = starts_of(np.array([len(profile.counters) for profile in profiles]))
-    functions["start"] += np.repeat(shifts, [len(profile.functions) for profile in profiles])
-    counters = np.concatenate([profile.counters for profile in profiles])
-    names = Names.join([profile.names for profile in profiles])
-    return Profile(profiles[0].variant, functions, counters, names)
+    table = np.concatenate([profile.values for profile in profiles])
+    site_ends = [one.functions["first_site"] + site_counts(one.functions) for one in profiles]
+    sites = [int(ends.max(initial=0)) for ends in site_ends]
+
+    def shifts(sizes: list[int], times: list[int]) -> Indices:
+        return np.repeat(starts_of(np.array(sizes)), times)
+
+    each = [len(profile.functions) for profile in profiles]
+    functions["start"] += shifts([len(profile.counters) for profile in profiles], each)
+    functions["bitmap_start"] += shifts([len(profile.bitmap) for profile in profiles], each)
+    functions["first_site"] += shifts(sites, each)
+    table[:, values.SITE] += shifts(sites, [len(one.values) for one in profiles]).astype(np.uint64)
+    return Profile(
+        profiles[0].variant,
+        functions,
+        np.concatenate([profile.counters for profile in profiles]),
+        Names.join([profile.names for profile in profiles]),
+        max(profile.raw_version for profile in profiles),
+        np.concatenate([profile.bitmap for profile in profiles]),
+        table,
+        sum((profile.traces for profile in profiles), Traces(0, {})),
+        frozenset().union(*(profile.vtable_names for profile in profiles)),
+    )

@@ -15,8 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shmprof.formats.llvm import llvm_cov
-from shmprof.formats.llvm.arrays import spread
-from shmprof.formats.llvm.profile import Profile
+from shmprof.formats.llvm.profile import Profile, counters_of
 from shmprof.profile.binary import Binary
 
 # llvm-cov's JSON stops at the largest signed number, and no real count comes near this.
@@ -42,7 +41,7 @@ def repair_forks(binary: Binary, own: Profile, inherited: Profile) -> tuple[Prof
 
     chosen = own.functions[np.isin(own.functions["name"], np.array(list(repaired), np.uint64))]
     counters = own.counters.copy()
-    indices = spread(chosen["start"], chosen["length"])
+    indices = counters_of(chosen)
     counters[indices] = both.counters[indices]
     return own.with_counters(counters), sorted(set(own.names.look_up(chosen["name"])))
 

@@ -1,10 +1,11 @@
 """Moving many ranges of different lengths at once, which a Python loop would take too long for."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from shmprof.profile.rules import Words
-
+Words = NDArray[np.uint64]
 Indices = NDArray[np.int64]
 
 
@@ -21,7 +22,15 @@ def spread(starts: Indices, lengths: Indices, step: int = 1) -> Indices:
     return indices
 
 
-def run_starts(values: Words) -> Indices:
+def sums_of(values: NDArray[Any], lengths: Indices) -> NDArray[Any]:
+    """The sum of each range when they lie end to end. A range may be empty."""
+    running = np.concatenate([np.zeros(1, values.dtype), np.cumsum(values)])
+    ends = np.cumsum(lengths)
+    sums: NDArray[Any] = running[ends] - running[ends - lengths]
+    return sums
+
+
+def run_starts(values: NDArray[Any]) -> Indices:
     """Where each run of equal values starts."""
     return np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]])[: len(values)])
 

@@ -1,0 +1,118 @@
+#include "table.h"
+
+#include "format.h"
+#include "text.h"
+
+size_t shmprof_table_bytes(const struct shmprof_table *table) {
+    return round_up(table->sites * table->rows * sizeof *table->slots, SHMPROF_TABLE_UNIT);
+}
+
+static size_t nodes_bytes(const struct shmprof_table *table) {
+    return table->sites * table->rows * sizeof(struct shmprof_node);
+}
+
+uint64_t shmprof_table_rows_in(const char *text) {
+    uint64_t rows;
+    bool valid = text && shmprof_parse_number(&text, &rows) && !*text;
+    return valid && rows <= SHMPROF_MAX_VALUES_PER_SITE ? rows : 0;
+}
+
+static uint64_t choose_rows(const struct shmprof_module *module) {
+    uint64_t rows = shmprof_table_rows_in(shmprof_getenv("SHMPROF_VALUES"));
+    if (module->format == FORMAT_GCOV)
+        return rows ? rows : SHMPROF_GCOV_VALUES_PER_SITE;
+    rows = rows ? rows : shmprof_table_rows_in(shmprof_getenv("LLVM_VP_MAX_NUM_VALS_PER_SITE"));
+    return rows ? rows : SHMPROF_LLVM_VALUES_PER_SITE;
+}
+
+/* Whoever comes first writes each field, so racing callers agree without waiting for each other. */
+bool shmprof_table_open(struct shmprof_module *module) {
+    struct shmprof_table *table = &module->table;
+    if (load_acquire(&table->open_sites) || load_acquire(&table->closed))
+        return load_acquire(&table->open_sites);
+    table->sites = shmprof_format_sites(module);
+    compare_swap(&table->rows, &(uint64_t){0}, choose_rows(module));
+    struct shmprof_slot *slots = NULL;
+    if (table->sites)
+        slots = sys_allocate(shmprof_table_bytes(table), MAP_PRIVATE);
+    if (slots && !compare_swap(&table->slots, &(struct shmprof_slot *){NULL}, slots))
+        sys_free(slots, shmprof_table_bytes(table));
+    if (!load_acquire(&table->slots)) {
+        store_release(&table->closed, true);
+        return false;
+    }
+    store_release(&table->open_sites, table->sites);
+    return true;
+}
+
+void shmprof_table_close(struct shmprof_table *table) {
+    store_release(&table->closed, true);
+    store_release(&table->open_sites, 0);
+    sys_free(table->slots, shmprof_table_bytes(table));
+    sys_free(table->nodes, nodes_bytes(table));
+    table->slots = NULL;
+    table->nodes = NULL;
+}
+
+static void write_off(struct shmprof_slot *slot) {
+    uint64_t count = load_relaxed(&slot->count), error = load_relaxed(&slot->error);
+    while (error < count && !compare_swap(&slot->error, &error, count))
+        continue;
+}
+
+struct shmprof_slot *shmprof_table_admit(const struct shmprof_table *table,
+                                         struct shmprof_slot *first, uint64_t key) {
+    struct shmprof_slot *least = first, *slot = first;
+    uint64_t least_count = UINT64_MAX;
+    for (uint64_t row = 0; row < table->rows; row++, slot += table->sites) {
+        uint64_t found = load_relaxed(&slot->key), count = load_relaxed(&slot->count);
+        if ((!found && compare_swap(&slot->key, &found, key)) || found == key)
+            return slot;
+        least = count < least_count ? slot : least;
+        least_count = smaller(count, least_count);
+    }
+    /* Before, so that a kill leaves no count under the wrong key. After, for what other threads
+     * have added to the old key meanwhile. */
+    write_off(least);
+    store_release(&least->key, key);
+    write_off(least);
+    return least;
+}
+
+void shmprof_table_add_to(const struct shmprof_table *table, struct shmprof_slot *slots) {
+    for (size_t site = 0; table->slots && site < table->sites; site++) {
+        for_each_slot_of (from, table, table->slots + site) {
+            struct shmprof_slot *to = find_slot(table, slots + site, from->key);
+            to->count += from->count;
+            to->error += from->error;
+            to->origin += from->origin;
+        }
+    }
+}
+
+void shmprof_table_clear(const struct shmprof_table *table) {
+    for_each_slot (slot, table, table->slots)
+        slot->count = slot->error = slot->origin = 0;
+}
+
+/* The nodes are never unmapped while the module is loaded: a stock runtime may be following them.
+ */
+struct shmprof_node *shmprof_table_list(struct shmprof_table *table, size_t site, uint64_t *total) {
+    *total = 0;
+    if (site >= load_acquire(&table->open_sites) || !load_relaxed(&table->slots[site].key))
+        return NULL;
+    if (!table->nodes && !(table->nodes = sys_allocate(nodes_bytes(table), MAP_PRIVATE)))
+        return NULL;
+    struct shmprof_node *list = NULL, **end = &list;
+    for_each_slot_of (slot, table, table->slots + site) {
+        uint64_t count = load_relaxed(&slot->count), error = load_relaxed(&slot->error);
+        *total += count;
+        if (count <= error)
+            continue;
+        struct shmprof_node *node = table->nodes + (slot - table->slots);
+        *node = (struct shmprof_node){slot->key ^ SHMPROF_KEY_MASK, count - error, NULL};
+        *end = node;
+        end = &node->next;
+    }
+    return list;
+}
