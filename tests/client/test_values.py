@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from shmprof.formats.files import load
+from shmprof.formats.functions import list_functions
 from shmprof.profile.snapshot import merge
 from tests.support.commands import PROGRAMS, run, shmprof
 from tests.support.compilers import CLANG, LLVM_PROFDATA, call_numbers
@@ -43,7 +44,7 @@ def spray(build, shared_directory):
 def stock_targets(*files):
     shown = run(LLVM_PROFDATA, "show", "--ic-targets", "--text", "--function=dispatch", *files)
     pairs = (line.partition(":") for line in shown.stdout.splitlines() if ":" in line[1:-1])
-    return [(name, int(count)) for name, _, count in pairs]
+    return sorted(((name, int(count)) for name, _, count in pairs), key=lambda pair: -pair[1])
 
 
 def test_calls_split_90_to_10_are_there_after_sigkill(start_daemon, start, build, backing, version):
@@ -93,12 +94,13 @@ def test_a_family_that_attaches_late_reports_its_common_values_once(daemon, star
 
 
 def test_an_unattached_program_dumps_and_resets_its_values_as_stock_does(start, build):
-    found = []
     for stock in (True, False):
-        process = start(build.driver(mode="--pgo", stock=stock), env={"LLVM_PROFILE_FILE": "a"})
-        process.do("hot 7", "cold 3", "write_file", "set_filename b", "reset", "cold 2").finish()
-        found.append((stock_targets("a"), [pair for pair in stock_targets("b") if pair[1]]))
-    assert found[0] == found[1] == ([("handler", 7), ("setup", 3)], [("setup", 2)])
+        first, second = f"first-{stock}", f"second-{stock}"
+        process = start(build.driver(mode="--pgo", stock=stock), env={"LLVM_PROFILE_FILE": first})
+        process.do("hot 7", "cold 3", "write_file", f"set_filename {second}", "reset", "cold 2")
+        process.finish()
+        assert stock_targets(first) == [("handler", 7), ("setup", 3)]
+        assert [pair for pair in stock_targets(second) if pair[1]] == [("setup", 2)]
 
 
 def test_forgetting_takes_a_live_process_s_values_away(daemon, start, driver):
@@ -203,16 +205,10 @@ def test_attaching_beside_threads_loses_no_value_and_invents_none(daemon, spray)
     for _ in range(20):
         tally = spray("threads", -3, 6, 1000, daemon.socket)
         found = Counter()
-        for labels in [series.source.labels for series in daemon.snapshot().series]:
-            snapshot = daemon.snapshot()
-            part = snapshot.of(
-                [one for one in snapshot.series if one.source.labels == labels],
-                snapshot.manifests,
-                [],
-                0.0,
-            )
-            for site in (site for n in range(3) for site in sites_in(part, f"site{n}")):
-                found.update(dict(site.values))
+        for functions in list_functions(daemon.snapshot()):  # before the switch, and after it
+            for name in ("site0", "site1", "site2"):
+                for site in functions.sites(functions.names.index(name)):
+                    found.update(dict(site.values))
         assert found == +Counter(tally)
         daemon.forget()
 
@@ -228,10 +224,15 @@ def test_an_allocator_is_profiled_from_before_constructors_with_no_memory_taken(
 
 @pytest.mark.parametrize("room", [1, 24, 255])
 def test_the_region_size_includes_the_table(start, build, room):
-    driver, env = build.driver("-O2", mode="--pgo"), {"SHMPROF_VALUES": room}
+    """A table is a multiple of 64 KB, so it takes many sites for the room to show."""
+    Path("sites.c").write_text("void many(void (*f)(void)) {" + "f();" * 200 + "}")
+    driver = build.driver("-O2", Path("sites.c").absolute(), mode="--pgo")
+    env = {"SHMPROF_VALUES": room}
     process = start(driver, env=env).do("thread", "hot 9")
     assert process("size") == int(shmprof("size", driver, env=env).stdout)
-    assert (process("size") > start(driver)("size")) == (room == 255)
+    assert process("size") == int(shmprof("size", "--values", room, driver).stdout)
+    by_default = start(driver)("size")
+    assert (process("size") < by_default, process("size") > by_default) == (room < 24, room > 24)
     Path("region").touch()
     os.truncate("region", process("size"))
     process.do("attach_memory region", "hot 1").kill()

@@ -1,6 +1,5 @@
 """Valid inputs for each target, from a real program."""
 
-import os
 from dataclasses import replace
 
 from shmprof.profile.snapshot_file import encode_snapshot, load
@@ -9,23 +8,41 @@ from shmprof.protocol.fields import pack
 from shmprof.protocol.losses import Loss
 from shmprof.protocol.messages import Role
 from shmprof.protocol.processes import Listing, Process
+from tests.fuzz.targets import MAX_PAGES, PAGE_SIZE
 from tests.support.commands import PROGRAMS, run, shmprof
-from tests.support.compilers import CLANG
+from tests.support.compilers import MAIN_VERSION
+
+# Between them they have value sites of every kind, traces, single bytes and a bitmap.
+FLAGS = [
+    "-fprofile-generate -ftemporal-profile -mllvm -enable-vtable-value-profiling",
+    "-fprofile-instr-generate -fcoverage-mapping -fcoverage-mcdc",
+    "-fprofile-generate -mllvm -pgo-function-entry-coverage",
+]
+
+
+def _run_once(directory, flags):
+    """Returns a supplied region, its snapshot, and a stock profile."""
+    program, region, raw = directory / "program", directory / "region", directory / "raw"
+    # Plain names, since no mutation would get past zlib's checksum.
+    flags = ["-O1", *flags.split(), "-mllvm", "-enable-name-compression=false"]
+    shmprof("cc", f"clang++-{MAIN_VERSION}", *flags, PROGRAMS / "kinds.cpp", "-o", program)
+    run(program, 100, env={"LLVM_PROFILE_FILE": raw})
+    with open(region, "w+b") as file:
+        file.truncate(int(shmprof("size", program).stdout))
+        env = {"SHMPROF_REGION_FD": file.fileno(), "SHMPROF_VALUES": 2}  # so that it evicts
+        run(program, 100, env=env, pass_fds=[file.fileno()])
+    return region.read_bytes(), load(region), raw.read_bytes()
+
+
+def _squeezed(region):
+    pages = [region[at : at + PAGE_SIZE].rstrip(b"\0") for at in range(0, len(region), PAGE_SIZE)]
+    assert len(pages) <= MAX_PAGES
+    return b"PAGE".join(pages)
 
 
 def make_seeds(directory):
-    program, region = directory / "program", directory / "region"
-    sources = [PROGRAMS / "sample.c", PROGRAMS / "sample_library.c"]
-    # Plain names, since no mutation would get past zlib's checksum.
-    shmprof(
-        "cc", "--pgo", CLANG, "-mllvm", "-enable-name-compression=false", *sources, "-o", program
-    )
-    with open(region, "w+b") as file:
-        file.truncate(int(shmprof("size", program).stdout))
-        run(program, env={"SHMPROF_REGION_FD": file.fileno()}, pass_fds=[file.fileno()])
-        pages = [os.pread(file.fileno(), 4096, at).rstrip(b"\0") for at in range(0, 5 * 4096, 4096)]
-    snapshot = load(region)
-    source = snapshot.series[0].source
+    regions, snapshots, raws = zip(*(_run_once(directory, flags) for flags in FLAGS), strict=True)
+    source = snapshots[0].series[0].source
     loss = Loss(source, "damaged", 1.0, 2, (3,), "detail")
     return {
         "message": [
@@ -37,7 +54,8 @@ def make_seeds(directory):
             ),
             pack(Listing([Process(source, 1, "memfd", 1.0, 1, 512)], [loss]).to_fields()),
         ],
-        "manifest": [one.data for one in snapshot.manifests.values()],
-        "region": [b"PAGE".join(pages)],
-        "snapshot": [encode_snapshot(replace(snapshot, losses=(loss,)))[24:]],
+        "manifest": [one.data for snapshot in snapshots for one in snapshot.manifests.values()],
+        "region": [_squeezed(region) for region in regions],
+        "snapshot": [encode_snapshot(replace(one, losses=(loss,)))[24:] for one in snapshots],
+        "profraw": list(raws),
     }

@@ -5,6 +5,7 @@ An input that breaks one belongs in test_targets.py.
 
 import contextlib
 import json
+import os
 import struct
 import time
 import zlib
@@ -12,8 +13,10 @@ import zlib
 import numpy as np
 
 from shmprof.formats.export import to_profdata
+from shmprof.formats.llvm.module import Module
 from shmprof.formats.llvm.profdata import encode_profdata
-from shmprof.formats.llvm.profile import Module, merge_profiles
+from shmprof.formats.llvm.profile import merge_profiles
+from shmprof.formats.llvm.profraw import read_profraw
 from shmprof.profile.region_file import read_region_file
 from shmprof.profile.snapshot import merge
 from shmprof.profile.snapshot_file import SNAPSHOT_MAGIC, decode_snapshot, encode_snapshot
@@ -26,6 +29,8 @@ from shmprof.protocol.source import Selector, Source
 from shmprof.report.counts import count_lines, summarise
 from shmprof.report.processes import process_lines
 from shmprof.transport.memory import write_payload
+
+PAGE_SIZE, MAX_PAGES = 4096, 64
 
 
 def message(data):
@@ -47,19 +52,21 @@ def message(data):
             parse()
 
 
+def _no_binary(variant, record):
+    raise ShmprofError("a build for correlation needs its binary", "Give it records.")
+
+
 def manifest(data):
     parsed = Manifest.parse(data)
     if parsed.layout.words < 100_000:
-        encode_profdata(
-            merge_profiles([Module(parsed).profile(np.ones(parsed.layout.words, np.uint64))])[0]
-        )
+        segments = {name: np.ones(size, np.uint64) for name, size in parsed.layout.lengths.items()}
+        encode_profdata(merge_profiles([Module(parsed, _no_binary).profile(segments)])[0])
 
 
 def region(data):
     """Zeros are squeezed out of the input, or the fuzzer would spend its time on them."""
-    with write_payload(
-        b"".join(page.ljust(4096, b"\0") for page in data.split(b"PAGE")[:16])
-    ) as file:
+    pages = [page.ljust(PAGE_SIZE, b"\0") for page in data.split(b"PAGE")[:MAX_PAGES]]
+    with write_payload(b"".join(pages)) as file:
         _use(read_region_file(file.fileno()))
 
 
@@ -67,6 +74,10 @@ def snapshot(data):
     """The input is the payload, since no mutation would get past the checksum."""
     header = struct.pack("<8sIIQ", SNAPSHOT_MAGIC, 1, zlib.crc32(data), len(data))
     _use(decode_snapshot(header + data))
+
+
+def profraw(data):
+    _use(read_profraw(data, os.stat(__file__)))
 
 
 def _use(loaded):
@@ -78,7 +89,7 @@ def _use(loaded):
         to_profdata(loaded)
 
 
-TARGETS = {target.__name__: target for target in (message, manifest, region, snapshot)}
+TARGETS = {target.__name__: target for target in (message, manifest, region, snapshot, profraw)}
 
 
 def feed(name, data):

@@ -21,7 +21,7 @@ def test_a_changed_input_is_taken_or_refused_and_nothing_else(seeds, name):
     outcomes = set()
     for seed in seeds[name]:
         TARGETS[name](seed)
-        for _ in range(400):
+        for _ in range(600 // len(seeds[name])):
             data = bytearray(seed)
             for _ in range(chance.randint(1, 3)):
                 data[chance.randrange(len(data))] = chance.choice(

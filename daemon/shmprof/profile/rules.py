@@ -26,7 +26,8 @@ def subtract_to_zero(later: Words, earlier: Words) -> Words:
 
 def _earliest(total: Words, more: Words) -> Words:
     """Zero wraps round to the largest number, and back."""
-    return np.add(np.minimum(total - _ONE, more - _ONE), _ONE, out=total)
+    np.add(np.minimum(total - _ONE, more - _ONE), _ONE, out=total)
+    return total
 
 
 _SUMS = Operations(lambda total, more: np.add(total, more, out=total), subtract_to_zero)
