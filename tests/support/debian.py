@@ -63,25 +63,31 @@ def files_of(package, architecture):
     return _cached(f"{package}-{architecture}", fetch)
 
 
-def build_lua(directory, name, *compiler):
-    """Lua's interpreter at -O2, from a copy of the source in `directory`."""
+def lua_sources(directory):
+    """The flags and the files of Lua's interpreter, from a copy of the source in `directory`."""
     if not (directory / "lua-source").exists():
         source_of("lua5.4", directory / "lua-source")
-    sources = sorted(
-        set((directory / "lua-source/src").glob("*.c")) - {directory / "lua-source/src/luac.c"}
-    )
     (directory / "lua5.4-deb-multiarch.h").write_text('#define DEB_HOST_MULTIARCH "none"\n')
-    run(
-        *compiler,
-        "-O2",
-        "-w",
-        "-DLUA_USE_POSIX",
-        f"-I{directory}",
-        *sources,
-        "-lm",
-        "-o",
-        directory / name,
-    )
+    files = [path for path in (directory / "lua-source/src").glob("*.c") if path.name != "luac.c"]
+    return ["-O2", "-w", "-DLUA_USE_POSIX", f"-I{directory}"], sorted(files)
+
+
+def lua_in_one_file(directory):
+    """
+    The arguments that compile Lua for PGO. A call is promoted only to a function that the compiler
+    can see, hence one file. With fixed seeds, every run does the same work.
+    """
+    flags, files = lua_sources(directory)
+    lines = ["#define luai_makeseed(L) 0", "#define l_randomizePivot() 0"]
+    lines += ["#define LUA_CORE", "#define LUA_LIB", "#define lvm_c"]
+    lines += [f'#include "{path}"' for path in files]
+    (directory / "all-of-lua.c").write_text("\n".join(lines) + "\n")
+    return [*flags, directory / "all-of-lua.c"]
+
+
+def build_lua(directory, name, *compiler):
+    flags, files = lua_sources(directory)
+    run(*compiler, *flags, *files, "-lm", "-o", directory / name)
     return directory / name
 
 

@@ -32,6 +32,12 @@ def contents_of(file, tool=LLVM_PROFDATA):
     return sorted(text.split("\n\n"))
 
 
+def traces_in(file):
+    """Each temporal trace, as a list of functions."""
+    text = run(LLVM_PROFDATA, "merge", "--text", file, "-o", "-").stdout
+    return [line.split(",") for line in re.findall(r"# Weight:\n1\n(.*),\n", text)]
+
+
 def summaries_of(path):
     """Each has six fields and sixteen cut-offs, and they follow a header of varying length."""
     data = Path(path).read_bytes()
@@ -85,3 +91,19 @@ def optimised(clang, profile, source, *flags):
     warnings = ["-Werror", "-Wprofile-instr-unprofiled", "-Wprofile-instr-out-of-date"]
     use = [f"-fprofile-use={profile}", *warnings, *flags]
     return run(clang, "-O2", *use, "-S", "-emit-llvm", source, "-o", "-").stdout
+
+
+def promotions_in(remarks):
+    """What a compiler says it did with value profiles: sorted (place, target or size, counts)."""
+    calls = r"Promote indirect call to (\S+) with count (\d+ out of \d+)"
+    sizes = r"optimized (\w+) with count (\d+ out of \d+ for \d+ versions)"
+    place = r"([^\s/]+:\d+:\d+)"
+    return sorted(
+        found for what in (calls, sizes) for found in re.findall(f"{place}.*?{what}", remarks)
+    )
+
+
+def promotions(clang, profile, *arguments):
+    remarks = ["-Rpass=pgo-icall-prom|pgo-memop-opt", "-fno-caret-diagnostics"]
+    command = [clang, f"-fprofile-use={profile}", *remarks, *arguments, "-S", "-emit-llvm"]
+    return promotions_in(run(*command, "-o", "-").stderr)

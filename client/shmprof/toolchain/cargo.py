@@ -10,7 +10,7 @@ import sys
 
 from shmprof.protocol.errors import ShmprofError
 from shmprof.toolchain import flags
-from shmprof.toolchain.execute import become, call
+from shmprof.toolchain.execute import become, call, output_of
 
 _MODE_VARIABLE = "SHMPROF_CARGO_MODE"
 _SUFFIXES = {"bin": "", "cdylib": ".so", "dylib": ".so"}
@@ -120,11 +120,17 @@ def run_rustc(command: list[str]) -> int:
 
 
 def _report_version(command: list[str], mode: str) -> int:
-    """cargo rebuilds when this text changes, and would otherwise not notice a change of mode."""
+    """
+    cargo rebuilds when this text changes, and would otherwise not notice a change of mode. It also
+    hashes the text's lines into every symbol, and a PGO profile fits only a build with the same
+    symbols. So where a plain cargo build may use the profile, only the last line's ending differs.
+    """
     from shmprof.toolchain.library import source_digest
 
-    status = call(command)
-    print(f"shmprof: {mode or 'link'} {source_digest()[:16]}")
+    endings = {"--pgo": b"", "": b"\r\n"}
+    ending = endings.get(mode, f"\nshmprof: {mode} {source_digest()[:16]}\n".encode())
+    status, text = output_of(command)
+    sys.stdout.buffer.write(text.removesuffix(b"\n") + ending)
     return status
 
 

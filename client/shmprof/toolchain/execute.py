@@ -29,5 +29,16 @@ def call(command: list[str]) -> int:
     return 128 - status if status < 0 else status
 
 
+def output_of(command: list[str]) -> tuple[int, bytes]:
+    """Run to the end, and return the status and the standard output."""
+    import subprocess
+
+    try:
+        result = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+    except OSError as error:
+        raise _cannot_run(command, error) from error
+    return result.returncode, result.stdout
+
+
 def _cannot_run(command: list[str], error: OSError) -> ShmprofError:
     return ShmprofError(f"cannot run {command[0]}: {error.strerror}", "Install it, or fix PATH.")
