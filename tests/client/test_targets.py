@@ -73,6 +73,13 @@ def test_the_export_equals_the_stock_profile(daemon, build, target):
     )
 
 
+def test_values_from_both_sides_of_an_attach_beside_a_thread_are_kept(daemon, build, target):
+    flags, runner = target
+    commands = f"thread,hot 50,cold 10,attach {daemon.socket},hot 40,_exit 0"
+    run(*runner, build.driver(*flags, mode="--pgo"), commands)
+    assert daemon.targets() == [("handler", 90), ("setup", 10)]
+
+
 def test_forks_count_once(daemon, build, target):
     flags, runner = target
     run(*runner, build("forks", "forks.c", *flags), "tests", env=daemon.env)

@@ -7,7 +7,14 @@ import pytest
 
 from tests.support.commands import error_of, run, shmprof
 from tests.support.compilers import LLVM_COV, LLVM_PROFDATA, MAIN_VERSION, OTHER_VERSIONS
-from tests.support.stock import contents_of, export_profdata, run_stock, summaries_of
+from tests.support.stock import (
+    contents_of,
+    counters_in,
+    export_profdata,
+    run_stock,
+    summaries_of,
+    traces_in,
+)
 
 PGO = "-fprofile-generate"
 COVERAGE = "-fprofile-instr-generate -fcoverage-mapping"
@@ -100,6 +107,50 @@ def test_single_bytes_merge_as_in_the_stock_runtime(daemon, program, kind):
         run(program(kind), rounds, env=daemon.env)
     expected = contents_of(stock_merge(kind, None, Path().glob("merged-*")))
     assert contents_of(export_profdata("ours", env=daemon.env)) == expected
+
+
+def stock_halves(program, kind):
+    """The profiles of a stock run that writes its file half-way, and resets its counters."""
+    env = {"LLVM_PROFILE_FILE": "stock-first", "NEXT_FILE": "stock-second"}
+    run(program(kind, more=NO_VALUES, stock=True), env=env)
+    assert contents_of("stock-first") != contents_of("stock-second")
+    return ["stock-first", "stock-second"]
+
+
+NOT_SUMS = ["entry-only", "blocks", "single-byte", "mcdc", "temporal blocks"]
+ALONE_OR_NOT = pytest.mark.parametrize("env", [{}, {"BESIDE_THREAD": 1}], ids=["alone", "threaded"])
+
+
+@ALONE_OR_NOT
+@pytest.mark.parametrize("kind", [*NOT_SUMS, "temporal"])
+def test_a_forked_child_starts_as_after_a_stock_reset(daemon, start, program, kind, env):
+    parent = start(program(kind, more=NO_VALUES), env=daemon.env | env | {"FORK": 1})
+    _, child = parent.answer(), parent.answer()
+    for pid, stock in zip((parent.pid, child), stock_halves(program, kind), strict=True):
+        export_profdata("ours", "--strict", "--pid", pid, env=daemon.env)
+        assert contents_of("ours") == contents_of(stock), stock
+
+
+@ALONE_OR_NOT
+@pytest.mark.parametrize("kind", NOT_SUMS)
+def test_a_switch_starts_again_as_a_stock_reset_does(daemon, program, kind, env):
+    names = {"SHMPROF_NAME": "first", "SWITCH_TO": "second"}
+    run(program(kind, more=NO_VALUES), env=daemon.env | env | names)
+    for name, stock in zip(names.values(), stock_halves(program, kind), strict=True):
+        export_profdata("ours", "--strict", "--name", name, env=daemon.env)
+        assert contents_of("ours") == contents_of(stock), stock
+
+
+@ALONE_OR_NOT
+def test_after_a_switch_a_trace_among_sums_has_the_functions_that_are_new(daemon, program, env):
+    names = {"SHMPROF_NAME": "first", "SWITCH_TO": "second"}
+    run(program("temporal", more=NO_VALUES), env=daemon.env | env | names)
+    (first,), (second,) = map(traces_in, stock_halves(program, "temporal"))
+    ours = [export_profdata(name, "--name", name, env=daemon.env) for name in names.values()]
+    new = [name for name in second if name not in first]
+    assert "second_half" in new
+    assert [traces_in(file) for file in ours] == [[first], [new]]
+    assert counters_in("second") == counters_in("stock-second")
 
 
 @pytest.mark.parametrize("version", [MAIN_VERSION, pytest.param(19, marks=pytest.mark.wide)])

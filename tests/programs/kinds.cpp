@@ -1,5 +1,5 @@
 // Something for every kind of counter: virtual calls, copies, conditions, and code that never runs.
-// It does half its work, attaches if it is told to, does the rest, and may then be killed.
+// It does half its work, then what its environment says, then the rest, and may then be killed.
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -7,6 +7,10 @@
 #include <pthread.h>
 #include <shmprof.h>
 #include <unistd.h>
+
+extern "C" int __llvm_profile_write_file();
+extern "C" void __llvm_profile_reset_counters();
+extern "C" void __llvm_profile_set_filename(const char *);
 
 struct Shape {
     virtual long area(long size) const = 0;
@@ -85,11 +89,25 @@ extern "C" __attribute__((no_profile_instrument_function, noinline)) void midway
         pthread_create(&thread, nullptr, idle, nullptr);
     if (getenv("ATTACH_TO") && shmprof_attach(getenv("ATTACH_TO")))
         abort();
+    if (getenv("SWITCH_TO") && shmprof_describe(getenv("SWITCH_TO"), nullptr))
+        abort();
+    if (getenv("FORK") && fork())
+        idle(nullptr);
+    if (getenv("NEXT_FILE")) {
+        __llvm_profile_write_file();
+        __llvm_profile_set_filename(getenv("NEXT_FILE"));
+        __llvm_profile_reset_counters();
+    }
 }
 
 extern "C" __attribute__((no_profile_instrument_function, noinline)) void finish() {
     if (getenv("KILLED"))
         raise(SIGKILL);
+    if (getenv("FORK")) {
+        printf("%d\n", getpid());
+        fflush(stdout);
+        idle(nullptr);
+    }
 }
 
 int main(int argc, char **argv) {
