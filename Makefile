@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 LIBRARY := client/shmprof/toolchain/native/libshmprof.o
-C_SOURCES := $(wildcard client/c/*.[ch] client/c/include/*.h protocol/include/*.h)
+C_SOURCES := $(wildcard client/c/*.[ch] client/c/*/*.[ch] protocol/include/*.h)
 C_FILES := $(C_SOURCES) $(wildcard tests/*/*.[ch] tests/programs/*.[ch]pp deploy/demo/*.c)
 PYTEST := "$(BIN)/python" -m pytest
 
@@ -55,5 +55,6 @@ packages-%:
 	"$(BIN)/python" -m pip install --quiet --editable '.[dev]'
 	touch $@
 
-$(LIBRARY): .venv/installed $(C_SOURCES) client/shmprof/toolchain/library.py
+$(LIBRARY): .venv/installed $(C_SOURCES) $(wildcard client/c/gcc/sections.*) \
+		client/shmprof/toolchain/library.py
 	"$(BIN)/python" deploy/build_hook.py

@@ -31,9 +31,10 @@ def build(extra_flags: list[str]) -> None:
     compiler = shlex.split(os.environ.get("SHMPROF_BUILD_CC", "cc"))
     if shutil.which(compiler[0]) is None:
         sys.exit(f"shmprof needs a C compiler to install, and there is no {compiler[0]}.")
-    command = library.library_command(compiler, library.machine_of(None))
-    output = os.path.join(flags.NATIVE, flags.LIBRARY_NAME)
-    subprocess.run([*command, *WARNINGS, *extra_flags, "-o", output], check=True)
+    for name in library.DIRECTORIES:
+        command = library.library_command(compiler, library.machine_of(None), name)
+        output = os.path.join(flags.NATIVE, name)
+        subprocess.run([*command, *WARNINGS, *extra_flags, "-o", output], check=True)
 
 
 class BuildHook(BuildHookInterface):  # type: ignore[type-arg]

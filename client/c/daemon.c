@@ -81,7 +81,8 @@ static size_t pack_request(struct shmprof_packer *message, struct shmprof_proces
     shmprof_message_start(message, "attach", 4);
     pack_description(message, process);
     shmprof_pack_word(message, "size");
-    shmprof_pack_number(message, shmprof_placement_size(process, false));
+    shmprof_pack_number(message, shmprof_placement_size(process, false) +
+                                     shmprof_placement_pending_size(process));
     shmprof_pack_word(message, "modules");
     shmprof_pack_bytes_head(message, modules * sizeof(struct shmprof_claim));
     for_each_module (module, process)

@@ -1,27 +1,37 @@
 #include "format.h"
 
+#include "gcov.h"
 #include "llvm.h"
 #include "log.h"
 
 #define MAX_BUILD_ID 64
 #define MANIFEST_OVERHEAD 1024
 
+static bool is_llvm(const struct shmprof_module *module) {
+    return module->format == FORMAT_LLVM;
+}
+
+static void pack_body(const struct shmprof_module *module, struct shmprof_packer *packer) {
+    (is_llvm(module) ? shmprof_llvm_body : shmprof_gcov_body)(module, packer);
+}
+
 void shmprof_format_prepare(struct shmprof_module *module) {
-    shmprof_llvm_prepare(module);
+    if (is_llvm(module))
+        shmprof_llvm_prepare(module);
     module->bytes = 0;
     for_each_span (span, module) {
         span->first = module->bytes / sizeof(uint64_t);
         module->bytes += span_bytes(span);
     }
-    module->has_counters = module->bytes != 0;
+    module->has_counters = module->bytes && !module->is_pending;
 }
 
 size_t shmprof_format_sites(const struct shmprof_module *module) {
-    return shmprof_llvm_sites(module);
+    return is_llvm(module) ? shmprof_llvm_sites(module) : shmprof_gcov_sites(module);
 }
 
-int shmprof_format_check(const struct shmprof_module *module) {
-    int result = shmprof_llvm_check(module);
+int shmprof_format_check(struct shmprof_module *module) {
+    int result = is_llvm(module) ? shmprof_llvm_check(module) : shmprof_gcov_check(module);
     if (result < 0)
         return result;
     /* A page that the counters do not fill also holds other data, which must stay private. */
@@ -39,11 +49,12 @@ int shmprof_format_check(const struct shmprof_module *module) {
 }
 
 bool shmprof_format_derives_lines(const struct shmprof_module *module) {
-    return shmprof_llvm_derives_lines(module);
+    return is_llvm(module) && shmprof_llvm_derives_lines(module);
 }
 
 size_t shmprof_format_manifest_bound(const struct shmprof_module *module) {
-    return MANIFEST_OVERHEAD + shmprof_llvm_body_bound(module);
+    return MANIFEST_OVERHEAD +
+           (is_llvm(module) ? shmprof_llvm_body_bound(module) : shmprof_gcov_body_bound(module));
 }
 
 static void pack_layout(const struct shmprof_module *module, struct shmprof_packer *packer) {
@@ -66,13 +77,12 @@ static void pack_layout(const struct shmprof_module *module, struct shmprof_pack
         shmprof_pack_number(packer, span_words(span));
         shmprof_pack_word(packer, span->segment);
     }
-    bool is_llvm = module->format == FORMAT_LLVM;
     shmprof_pack_word(packer, "sites");
     shmprof_pack_number(packer, module->table.sites);
     shmprof_pack_word(packer, "targets");
-    shmprof_pack_truth(packer, is_llvm);
+    shmprof_pack_truth(packer, is_llvm(module));
     shmprof_pack_word(packer, "ordinals");
-    shmprof_pack_truth(packer, is_llvm && shmprof_llvm_is_temporal(module));
+    shmprof_pack_truth(packer, is_llvm(module) && shmprof_llvm_is_temporal(module));
 }
 
 void shmprof_format_manifest(const struct shmprof_module *module, struct shmprof_packer *packer) {
@@ -80,17 +90,17 @@ void shmprof_format_manifest(const struct shmprof_module *module, struct shmprof
     shmprof_pack_word(packer, "version");
     shmprof_pack_number(packer, SHMPROF_MANIFEST_VERSION);
     shmprof_pack_word(packer, "format");
-    shmprof_pack_word(packer, "llvm");
+    shmprof_pack_word(packer, is_llvm(module) ? "llvm" : "gcov");
     shmprof_pack_word(packer, "build_id");
     shmprof_pack_bytes(packer, module->build_id,
                        module->build_id_size <= MAX_BUILD_ID ? module->build_id_size : 0);
     pack_layout(module, packer);
 
     struct shmprof_packer measure = {NULL, 0, 0, NULL};
-    shmprof_llvm_body(module, &measure);
+    pack_body(module, &measure);
     shmprof_pack_word(packer, "body");
     shmprof_pack_bytes_head(packer, measure.size);
-    shmprof_llvm_body(module, packer);
+    pack_body(module, packer);
 }
 
 /* The ELF build id alone would not do as a key: it can be absent, or set by hand. */

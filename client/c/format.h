@@ -12,7 +12,7 @@ HIDDEN void shmprof_format_prepare(struct shmprof_module *module);
 HIDDEN size_t shmprof_format_sites(const struct shmprof_module *module);
 
 /* Returns 0 if the module can attach. Otherwise logs why not, and returns -errno. */
-HIDDEN int shmprof_format_check(const struct shmprof_module *module);
+HIDDEN int shmprof_format_check(struct shmprof_module *module);
 
 /* Whether line counts are derived by subtraction, so that a fork needs the inherited array. */
 HIDDEN bool shmprof_format_derives_lines(const struct shmprof_module *module);

@@ -1,5 +1,6 @@
 #include "holder.h"
 
+#include "gcov.h"
 #include "lineage.h"
 #include "swap.h"
 #include "table.h"
@@ -11,10 +12,15 @@ static enum shmprof_holder claim(struct shmprof_module *module, enum shmprof_hol
 }
 
 bool shmprof_hold_for_region(struct shmprof_module *module) {
-    return claim(module, HELD_BY_REGION) != HELD_BY_STOCK_WRITER;
+    enum shmprof_holder holder = claim(module, HELD_BY_REGION);
+    if (holder == HELD_BY_NOBODY && module->format == FORMAT_GCOV)
+        shmprof_gcov_hide(module);
+    return holder != HELD_BY_STOCK_WRITER;
 }
 
 void shmprof_let_go_of_region(struct shmprof_module *module) {
+    if (module->format == FORMAT_GCOV)
+        shmprof_gcov_show(module);
     store_release(&module->holder, HELD_BY_NOBODY);
 }
 

@@ -1,7 +1,9 @@
-/* What happens when a module is loaded and unloaded. */
+#include "lifecycle.h"
+
 #include "attach.h"
 #include "descriptor.h"
 #include "fork.h"
+#include "gcov.h"
 #include "late.h"
 #include "llvm.h"
 #include "log.h"
@@ -15,8 +17,8 @@ static bool attaches_at_startup(const struct shmprof_process *process) {
                                 process->given_connection >= 0 || process->given_region >= 0);
 }
 
-static void follow_into_region(struct shmprof_process *process) {
-    struct shmprof_module *module = &shmprof_self;
+static void follow_into_region(struct shmprof_module *module) {
+    struct shmprof_process *process = module->process;
     shmprof_lock(process);
     bool wanted = process->region.header && module->has_counters && !module->place.entry;
     int result = wanted ? shmprof_placement_add(module) : 0;
@@ -33,6 +35,13 @@ static void follow_into_region(struct shmprof_process *process) {
     shmprof_unlock(process);
 }
 
+static void start(struct shmprof_process *process) {
+    /* A host with no counters of its own leaves the attach to its first plugin. */
+    if (!process->started && attaches_at_startup(process))
+        process->started = shmprof_attach_as_told(process) != -ENODATA;
+    shmprof_late_init(process);
+}
+
 static void on_load(void) {
     bool created;
     struct shmprof_process *process = shmprof_process_join(&created);
@@ -45,11 +54,17 @@ static void on_load(void) {
             module->llvm.continuous = shmprof_llvm_wants_continuous(module);
     }
     shmprof_fork_init(process);
-    follow_into_region(process);
-    /* A host with no counters of its own leaves the attach to its first plugin. */
-    if (!process->started && attaches_at_startup(process))
-        process->started = shmprof_attach_as_told(process) != -ENODATA;
-    shmprof_late_init(process);
+    follow_into_region(&shmprof_self);
+    if (!shmprof_self.twin)
+        start(process);
+}
+
+void shmprof_on_twin_ready(void) {
+    if (!shmprof_self.process)
+        return;
+    shmprof_under_lock(shmprof_self.twin, shmprof_gcov_take_objects);
+    follow_into_region(shmprof_self.twin);
+    start(shmprof_self.process);
 }
 
 /* A sandbox may no longer allow system calls at exit, so this makes none. A library can still be
@@ -83,6 +98,8 @@ static void on_unload(void) {
     shmprof_late_deinit(process);
     shmprof_lock(process);
     shmprof_placement_remove(&shmprof_self);
+    if (shmprof_self.twin)
+        shmprof_placement_remove(shmprof_self.twin);
     shmprof_process_unlist(process);
     shmprof_fork_deinit(process);
     shmprof_unlock(process);

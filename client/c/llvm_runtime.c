@@ -38,11 +38,15 @@ __attribute__((weak)) int __real___llvm_profile_merge_from_buffer(const char *da
 
 static char path[SHMPROF_PATH_SIZE];
 
+/* gcc/module.c replaces this. Were it left undefined, gold would give it the load address. */
+WEAK struct shmprof_module shmprof_twin;
+
 struct shmprof_module shmprof_self = {
     .self = &shmprof_self,
     .format = FORMAT_LLVM,
     .spans = {{BOUNDS(cnts), "counters", RULE_SUM, 0}, {BOUNDS(bits), "bitmap", RULE_OR, 0}},
     .path = path,
+    .twin = &shmprof_twin,
     .llvm = {.records = {BOUNDS(data)},
              .names = {BOUNDS(names)},
              .vtables = {BOUNDS(vtab)},
@@ -82,23 +86,13 @@ static void name_the_file(void) {
     }
 }
 
-static void under_lock(void (*action)(struct shmprof_module *)) {
-    struct shmprof_process *process = shmprof_process_get();
-    if (!process)
-        return;
-    shmprof_lock(process);
-    action(&shmprof_self);
-    shmprof_unlock(process);
-    shmprof_process_put();
-}
-
 /* Lets the stock runtime at the counters, unless a region holds them. */
 static bool hand_to_stock(void) {
     enum shmprof_holder holder = shmprof_hold_for_stock(&shmprof_self);
     if (holder != HELD_BY_NOBODY)
         return holder == HELD_BY_STOCK_WRITER;
     if (shmprof_self.place.origin)
-        under_lock(shmprof_settle_for_stock);
+        shmprof_under_lock(&shmprof_self, shmprof_settle_for_stock);
     shmprof_llvm_lend_values();
     name_the_file();
     return true;
@@ -125,7 +119,7 @@ HIDDEN void __wrap___llvm_profile_reset_counters(void) {
         return;
     __real___llvm_profile_reset_counters();
     if (shmprof_self.at_fork)
-        under_lock(shmprof_follow_reset);
+        shmprof_under_lock(&shmprof_self, shmprof_follow_reset);
     else
         shmprof_follow_reset(&shmprof_self);
     shmprof_let_go_of_stock(&shmprof_self);

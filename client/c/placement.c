@@ -34,8 +34,8 @@ int shmprof_placement_check(struct shmprof_process *process) {
     }
     if (!modules)
         return shmprof_fail(process, -ENODATA,
-                            "no loaded module has LLVM counters: compile with `shmprof cc "
-                            "--coverage` or `--pgo`, not with the compiler's own --coverage");
+                            "no loaded module has counters that can attach: compile with "
+                            "`shmprof cc --coverage` or `--pgo`, not with clang's own --coverage");
     if (modules > SHMPROF_MAX_MODULES)
         return shmprof_fail(process, -E2BIG,
                             "%lu modules are instrumented, and at most %lu can attach: "
@@ -54,6 +54,14 @@ uint64_t shmprof_placement_size(struct shmprof_process *process, bool supplied) 
     uint64_t size = shmprof_header_space(process);
     for_each_module (module, process)
         size += shmprof_module_space(module, supplied ? WITH_EVERYTHING : parts_for(module));
+    return size;
+}
+
+uint64_t shmprof_placement_pending_size(struct shmprof_process *process) {
+    uint64_t size = 0;
+    for (struct shmprof_module *module = process->modules; module; module = module->next)
+        if (module->is_pending && fills_pages(module))
+            size += shmprof_module_space(module, parts_for(module) | WITH_MANIFEST);
     return size;
 }
 

@@ -10,6 +10,9 @@ HIDDEN int shmprof_placement_check(struct shmprof_process *process);
 /* The size of a region for the loaded modules. A supplied one is sized for the worst case. */
 HIDDEN uint64_t shmprof_placement_size(struct shmprof_process *process, bool supplied);
 
+/* The room to ask for beside that, for modules whose constructors are still to run. */
+HIDDEN uint64_t shmprof_placement_pending_size(struct shmprof_process *process);
+
 /* Moves every module into `region`, which becomes the process's, or is closed on failure.
  * `flags` go on the entries of modules that come from an earlier region. */
 HIDDEN int shmprof_placement_enter(struct shmprof_process *process, struct shmprof_region *region,

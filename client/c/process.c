@@ -9,9 +9,14 @@
 
 static void enlist(struct shmprof_process *process, struct shmprof_module *module,
                    const struct dl_phdr_info *info) {
-    shmprof_image_describe(module, info);
-    shmprof_format_prepare(module);
-    shmprof_table_open(module);
+    if (!module->twin->self)
+        module->twin = NULL;
+    module->next = module->twin;
+    for (struct shmprof_module *one = module; one; one = one->next) {
+        shmprof_image_describe(one, info);
+        shmprof_format_prepare(one);
+        shmprof_table_open(one);
+    }
 
     shmprof_lock(process);
     struct shmprof_module **last = &process->modules;
@@ -20,6 +25,8 @@ static void enlist(struct shmprof_process *process, struct shmprof_module *modul
     *last = module;
     process->copies++;
     shmprof_directory_add(process, module);
+    if (module->twin)
+        store_release(&module->twin->process, process);
     store_release(&module->process, process);
     shmprof_unlock(process);
 }
@@ -70,7 +77,7 @@ void shmprof_process_unlist(struct shmprof_process *process) {
     struct shmprof_module **link = &process->modules;
     while (*link != &shmprof_self)
         link = &(*link)->next;
-    *link = shmprof_self.next;
+    *link = (shmprof_self.twin ? shmprof_self.twin : &shmprof_self)->next;
     shmprof_directory_remove(process, &shmprof_self);
 }
 
@@ -125,4 +132,14 @@ void shmprof_unlock(struct shmprof_process *process) {
     uint64_t before = process->saved_signals;
     shmprof_mutex_give(&process->lock);
     sys_restore_signals(before);
+}
+
+void shmprof_under_lock(struct shmprof_module *module, void (*action)(struct shmprof_module *)) {
+    struct shmprof_process *process = shmprof_process_get();
+    if (!process)
+        return;
+    shmprof_lock(process);
+    action(module);
+    shmprof_unlock(process);
+    shmprof_process_put();
 }

@@ -8,7 +8,7 @@
  * adds every other loaded module too, so that one attach covers them all. NULL: out of memory. */
 HIDDEN struct shmprof_process *shmprof_process_join(bool *created);
 
-/* Takes this copy's module off the list. The caller holds the lock. */
+/* Takes this copy's modules off the list. The caller holds the lock. */
 HIDDEN void shmprof_process_unlist(struct shmprof_process *process);
 
 /* Ends this copy's use of the state. Returns true if the caller was its last user. */
@@ -27,5 +27,9 @@ HIDDEN void shmprof_mutex_give(uint32_t *mutex);
 /* Signals are blocked while the lock is held, and nothing waits for a daemon under it. */
 HIDDEN void shmprof_lock(struct shmprof_process *process);
 HIDDEN void shmprof_unlock(struct shmprof_process *process);
+
+/* Does nothing if this copy has no process. */
+HIDDEN void shmprof_under_lock(struct shmprof_module *module,
+                               void (*action)(struct shmprof_module *));
 
 #endif

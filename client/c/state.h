@@ -78,6 +78,16 @@ struct shmprof_llvm {
     bool continuous;
 };
 
+struct shmprof_gcov {
+    struct shmprof_gcov_root *root;
+    struct shmprof_span sites; /* private, and only where they lie matters */
+    const struct shmprof_gcov_object *objects;
+    uint64_t body_size;   /* 0 until the module has passed its check */
+    uint32_t root_flags;  /* from before it was hidden or borrowed */
+    const void *borrower; /* tells the dumps and resets of several threads apart */
+    uint64_t arcs_before;
+};
+
 struct shmprof_module {
     /* Filled in by the linker and the loader. */
     struct shmprof_module *self; /* shows that the module has been relocated */
@@ -85,6 +95,9 @@ struct shmprof_module {
     struct shmprof_span spans[SHMPROF_MAX_SPANS];
     char *path; /* SHMPROF_PATH_SIZE bytes */
     struct shmprof_llvm llvm;
+    struct shmprof_gcov gcov;
+    struct shmprof_module *twin; /* for GCC's counters in the same ELF module, or NULL */
+    bool is_pending;             /* it will have counters once its constructors have run */
 
     /* Filled in when it joins the process. */
     struct shmprof_process *process;
@@ -174,6 +187,9 @@ struct shmprof_process {
 
 /* This copy's own module. */
 HIDDEN extern struct shmprof_module shmprof_self;
+
+/* Its twin, which is all zeros unless the link has GCC's counters. */
+HIDDEN extern struct shmprof_module shmprof_twin;
 
 static inline size_t span_bytes(const struct shmprof_span *span) {
     return distance(span->start, span->end);

@@ -4,11 +4,7 @@
  *
  * lld and mold put what LTO generates after all native objects, so for them `shmprof cc` compiles
  * this file to ThinLTO bitcode and links it as well. */
-#ifdef __aarch64__
-#define SHMPROF_LARGEST_PAGE "65536"
-#else
-#define SHMPROF_LARGEST_PAGE "4096"
-#endif
+#include "page.h"
 
 __asm__(".pushsection __llvm_prf_cnts,\"awR\",%progbits\n"
         ".balign " SHMPROF_LARGEST_PAGE "\n"

@@ -23,6 +23,8 @@ int __llvm_profile_dump(void);
 int __llvm_profile_write_file(void);
 void __llvm_profile_reset_counters(void);
 void __llvm_profile_set_filename(const char *);
+void __gcov_dump(void);
+void __gcov_reset(void);
 
 static volatile long sink;
 static void *plugins[8];
@@ -153,10 +155,15 @@ static long obey(char *line) {
     ON("labels", shmprof_describe(NULL, line));
     ON("errno_kept", (errno = 77, shmprof_attach(line), errno == 77));
 
+#ifdef __clang__
     ON("dump", __llvm_profile_dump());
     ON("write_file", __llvm_profile_write_file());
     ON("reset", (__llvm_profile_reset_counters(), 0));
     ON("set_filename", (__llvm_profile_set_filename(line), 0));
+#else
+    ON("dump", (__gcov_dump(), 0));
+    ON("reset", (__gcov_reset(), 0));
+#endif
     ON("abort", (abort(), 0));
     ON("_exit", (_exit(number), 0));
     ON("exit", (exit(number), 0));

@@ -130,8 +130,6 @@ def test_a_link_that_leaves_the_counters_unpadded_fails_and_leaves_no_binary():
     ("arguments", "words"),
     [
         ([CLANG, "--coverage"], "gcov counters"),
-        (["--coverage", "gcc"], "is GCC"),
-        (["gcc", "-fprofile-generate"], "is GCC"),
         ([CLANG, "-fprofile-instr-generate=%c.profraw"], "continuous mode"),
         (["--pgo", CLANG, "-fprofile-continuous"], "continuous mode"),
         (["--pgo", CLANG, "-m32"], "does not support the target"),

@@ -10,30 +10,30 @@ from shmprof.toolchain.invocation import Invocation
 
 def run_compiler(mode: str | None, command: list[str]) -> int:
     invocation = Invocation(command)
-    if mode:
-        added = [
-            "--start-no-unused-arguments",
-            *flags.CLANG_MODES[mode],
-            "--end-no-unused-arguments",
-        ]
-        command = [*invocation.compiler, *added, *invocation.arguments]
+    is_gcc = bool(mode or invocation.is_profiled or invocation.is_gcov) and invocation.is_gcc
+    if mode or is_gcc:
+        command = [*invocation.compiler, *_with_flags(invocation.arguments, mode, is_gcc)]
         invocation = Invocation(command)
-    _refuse_what_cannot_attach(invocation)
+    if not is_gcc:
+        _refuse_what_cannot_attach(invocation)
 
     # Through the environment, so that no compiler warns of an unused flag.
     for variable in ("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"):
         os.environ[variable] = ":".join(filter(None, [os.environ.get(variable), flags.INCLUDE]))
-    if invocation.links and invocation.is_profiled:
-        return _link(invocation)
+    has_gcov = is_gcc or invocation.names_libgcov
+    if invocation.links and (has_gcov or invocation.is_profiled):
+        return _link(invocation, has_gcov)
     return become(command)
 
 
+def _with_flags(arguments: list[str], mode: str | None, is_gcc: bool) -> list[str]:
+    if is_gcc:
+        return [*flags.GCC_MODES.get(mode or "", []), *arguments, flags.GCOV_COMPILE_OPTION]
+    added = flags.CLANG_MODES[mode or ""]
+    return ["--start-no-unused-arguments", *added, "--end-no-unused-arguments", *arguments]
+
+
 def _refuse_what_cannot_attach(invocation: Invocation) -> None:
-    if (invocation.is_profiled or invocation.is_gcov) and invocation.is_gcc:
-        raise ShmprofError(
-            f"{invocation.compiler[-1]} is GCC, whose counters shmprof cannot attach",
-            "Build with clang: `shmprof cc --coverage clang ...`.",
-        )
     if invocation.is_gcov and not invocation.is_profiled:
         raise ShmprofError(
             "clang's own --coverage and -fprofile-arcs make gcov counters, which cannot attach",
@@ -47,24 +47,25 @@ def _refuse_what_cannot_attach(invocation: Invocation) -> None:
             )
 
 
-def _link(invocation: Invocation) -> int:
-    from shmprof.toolchain.library import find_library, find_lto_tail
+def _link(invocation: Invocation, has_gcov: bool) -> int:
+    from shmprof.toolchain.library import find_lto_tail
+    from shmprof.toolchain.linking import additions
     from shmprof.toolchain.padding import is_unpadded, require_padding
 
-    library = find_library(invocation.target_compiler, invocation.target)
     # libtool copies the objects that it saw in one link into the next.
-    ours = (flags.LIBRARY_NAME, flags.LTO_TAIL_NAME)
+    ours = (flags.LIBRARY_NAME, flags.GCOV_NAME, flags.LTO_TAIL_NAME)
     repeated = {name for name in invocation.inputs if os.path.basename(name) in ours}
     arguments = [word for word in invocation.arguments if word not in repeated]
-    # The build id comes first, so that the user's own choice wins. -Xlinker keeps an earlier -x
-    # from applying to our objects.
-    command = [*invocation.compiler, flags.BUILD_ID_OPTION, *arguments]
-    command += [flags.LINKER_OPTIONS, "-Xlinker", library]
+    first, last = additions(invocation, has_gcov)
+    command = [*invocation.compiler, *first, *arguments]
+    # -Xlinker keeps an earlier -x from applying to our objects.
+    for word in last:
+        command += [word] if word.startswith("-") else ["-Xlinker", word]
 
     def link_with_tail() -> int:
         return call([*command, "-Xlinker", find_lto_tail(invocation.target_compiler)])
 
-    if invocation.enables("lto"):
+    if invocation.enables("lto") and not invocation.is_gcc:
         status = link_with_tail()
     else:
         status = call(command)

@@ -5,12 +5,15 @@ import os
 NATIVE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "native")
 INCLUDE = os.path.join(NATIVE, "include")
 LIBRARY_NAME = "libshmprof.o"
+GCOV_NAME = "libshmprof-gcov.o"
 LTO_TAIL_NAME = "shmprof-tail.o"
 
 CLANG_MODES = {
     "--coverage": ["-fprofile-instr-generate", "-fcoverage-mapping"],
     "--pgo": ["-fprofile-generate"],
 }
+# The .gcno files of -ftest-coverage have the functions' names and flow graphs.
+GCC_MODES = {"--coverage": ["--coverage"], "--pgo": ["-fprofile-generate", "-ftest-coverage"]}
 RUSTC_MODES = {"--coverage": ["-Cinstrument-coverage"], "--pgo": ["-Cprofile-generate"]}
 
 _WRAPPED = (
@@ -34,6 +37,20 @@ LINKER_OPTIONS = "-Wl," + ",".join(
     [f"--wrap=__llvm_profile_{name}" for name in _WRAPPED] + [f"-u,{name}" for name in _NEEDED]
 )
 BUILD_ID_OPTION = "-Wl,--build-id"
+
+_GCOV_WRAPPED = (
+    "exit",
+    "dump",
+    "reset",
+    "reset_int",
+    "topn_values_profiler",
+    "topn_values_profiler_atomic",
+    "indirect_call_profiler_v4",
+    "indirect_call_profiler_v4_atomic",
+)
+GCOV_LINKER_OPTIONS = "-Wl," + ",".join(f"--wrap=__gcov_{name}" for name in _GCOV_WRAPPED)
+# It gives each array of counters a section, by which the linker gathers them.
+GCOV_COMPILE_OPTION = "-fdata-sections"
 
 
 def split_mode(arguments: list[str]) -> tuple[str | None, list[str]]:

@@ -2,6 +2,8 @@
 
 import os
 
+from shmprof.toolchain.execute import output_of
+
 _LAUNCHERS = {"ccache", "sccache", "distcc", "icecc"}
 _NO_LINK = {"-c", "-S", "-E", "-M", "-MM", "-r", "-###", "-fsyntax-only", "-emit-ast"}
 _PARTIAL_LINK = {"-r", "-i", "-Ur", "--relocatable"}
@@ -12,6 +14,8 @@ _TAKES_VALUE |= {"-iquote", "-idirafter", "-isysroot", "--sysroot", "--output", 
 _TAKES_VALUE |= {"-Xlinker", "-Xclang", "-Xassembler", "-Xpreprocessor", "-mllvm", "-rpath"}
 _HEADERS = (".h", ".hh", ".hpp", ".hxx")
 _PROFILE_FLAGS = ("profile-instr-generate", "profile-generate", "cs-profile-generate")
+_GCOV_FLAGS = ("profile-arcs", "condition-coverage", "path-coverage")
+_CLANG_NAMES, _GCC_NAMES = {"clang", "clang++"}, {"gcc", "g++", "gfortran"}
 _TARGET_FLAGS = ("--target=", "--sysroot=", "--gcc-toolchain=", "--ld-path=", "-fuse-ld=", "-B")
 
 
@@ -75,16 +79,25 @@ class Invocation:
 
     @property
     def is_gcov(self) -> bool:
-        return not {"--coverage", "-coverage", "-fprofile-arcs"}.isdisjoint(self.options)
+        by_name = not {"--coverage", "-coverage"}.isdisjoint(self.options)
+        return by_name or any(map(self.enables, _GCOV_FLAGS))
+
+    @property
+    def names_libgcov(self) -> bool:
+        return "-lgcov" in self.options or any(x.endswith("libgcov.a") for x in self.inputs)
 
     @property
     def is_gcc(self) -> bool:
+        """Mostly a name tells, which saves starting the compiler twice."""
         program = self.compiler[-1]
         directories = [""] if "/" in program else os.get_exec_path()
         paths = (os.path.join(directory, program) for directory in directories)
         path = next((path for path in paths if os.path.isfile(path)), program)
-        words = os.path.basename(os.path.realpath(path)).split("-")
-        return "gcc" in words or "g++" in words
+        for name in (os.path.realpath(path), program):
+            words = set(os.path.basename(name).split("-"))
+            if words & _CLANG_NAMES or words & _GCC_NAMES:
+                return not words & _CLANG_NAMES
+        return b"Free Software Foundation" in output_of([program, "--version"])[1]
 
     @property
     def target(self) -> str | None:

@@ -9,9 +9,10 @@ import subprocess
 import tempfile
 
 from shmprof.protocol.errors import ShmprofError
-from shmprof.toolchain.flags import INCLUDE, LIBRARY_NAME, LTO_TAIL_NAME, NATIVE
+from shmprof.toolchain.flags import GCOV_NAME, INCLUDE, LIBRARY_NAME, LTO_TAIL_NAME, NATIVE
 
 SOURCES = os.path.join(NATIVE, "source")
+DIRECTORIES = {LIBRARY_NAME: SOURCES, GCOV_NAME: os.path.join(SOURCES, "gcc")}
 MACHINES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 
 # Freestanding and without a stack protector, so that the compiler adds no call to libc.
@@ -34,18 +35,18 @@ def machine_of(target: str | None) -> str:
     return MACHINES[name]
 
 
-def library_command(compiler: list[str], machine: str) -> list[str]:
+def library_command(compiler: list[str], machine: str, name: str) -> list[str]:
     """The command that builds the library, but for its output."""
-    sources = sorted(glob.glob(os.path.join(glob.escape(SOURCES), "*.c")))
-    return [*compiler, *_FLAGS, *_MACHINE_FLAGS[machine], f"-I{INCLUDE}", *sources]
+    sources = sorted(glob.glob(os.path.join(glob.escape(DIRECTORIES[name]), "*.c")))
+    return [*compiler, *_FLAGS, *_MACHINE_FLAGS[machine], f"-I{INCLUDE}", f"-I{SOURCES}", *sources]
 
 
-def find_library(compiler: list[str], target: str | None) -> str:
+def find_library(compiler: list[str], target: str | None, name: str = LIBRARY_NAME) -> str:
     """`compiler` is used only if `target` is another machine's, and must then compile for it."""
     machine = machine_of(target)
     if machine != machine_of(None):
-        return _build_once(library_command(compiler, machine), LIBRARY_NAME)
-    path = os.path.join(NATIVE, LIBRARY_NAME)
+        return _build_once(library_command(compiler, machine, name), name)
+    path = os.path.join(NATIVE, name)
     if not os.path.exists(path):
         raise ShmprofError(f"{path} is missing", "Install shmprof again.")
     return path
@@ -58,8 +59,8 @@ def find_lto_tail(compiler: list[str]) -> str:
 
 def source_digest() -> str:
     digest = hashlib.sha256()
-    for name in sorted(os.listdir(SOURCES)):
-        with open(os.path.join(SOURCES, name), "rb") as file:
+    for path in sorted(glob.glob(os.path.join(glob.escape(SOURCES), "**/*.*"), recursive=True)):
+        with open(path, "rb") as file:
             digest.update(file.read())
     return digest.hexdigest()
 

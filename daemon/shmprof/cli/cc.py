@@ -8,7 +8,7 @@ import click
 @click.option("--pgo", is_flag=True, help="Add the flags for profile-guided optimisation.")
 @click.argument("compiler", metavar="COMPILER [ARG]...")
 def command(coverage: bool, pgo: bool, compiler: str) -> None:
-    """Run clang so that what it links can attach.
+    """Run clang or GCC so that what it links can attach.
 
     Without --coverage or --pgo, pass the usual profile flags yourself. A call that links no
     profiled code is left alone.
@@ -16,6 +16,6 @@ def command(coverage: bool, pgo: bool, compiler: str) -> None:
     \b
     Examples:
       shmprof cc --coverage clang -O2 server.c -o server
-      make CC="shmprof cc --pgo clang"
+      make CC="shmprof cc --pgo gcc"
     """
     raise click.UsageError("Give --coverage, --pgo or neither, and then the compiler.")

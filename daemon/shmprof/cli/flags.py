@@ -6,7 +6,8 @@ import click
 
 from shmprof.toolchain import flags
 from shmprof.toolchain.invocation import Invocation
-from shmprof.toolchain.library import find_library, find_lto_tail
+from shmprof.toolchain.library import find_lto_tail
+from shmprof.toolchain.linking import additions
 
 
 @click.command("flags")
@@ -15,7 +16,7 @@ from shmprof.toolchain.library import find_library, find_lto_tail
     "--compiler",
     default="",
     metavar="COMMAND",
-    help="The compiler, with its --target or -flto. Needed only for those two.",
+    help="The compiler, with its --target, -fuse-ld or -flto. Default: clang.",
 )
 def command(which: str, compiler: str) -> None:
     """Print flags for a build that cannot wrap its linker.
@@ -27,11 +28,14 @@ def command(which: str, compiler: str) -> None:
       clang -fprofile-instr-generate -fcoverage-mapping $(shmprof flags cflags) \\
           main.c $(shmprof flags libs)
     """
+    invocation = Invocation(compiler.split() or ["clang"])
     if which == "cflags":
-        click.echo(shlex.join(["-isystem", flags.INCLUDE]))
+        for_gcc = [flags.GCOV_COMPILE_OPTION] if invocation.is_gcc else []
+        click.echo(shlex.join(["-isystem", flags.INCLUDE, *for_gcc]))
         return
-    invocation = Invocation(compiler.split() or ["cc"])
-    objects = [find_library(invocation.target_compiler, invocation.target)]
-    if invocation.enables("lto"):
-        objects.append(find_lto_tail(invocation.target_compiler))
-    click.echo(shlex.join([flags.BUILD_ID_OPTION, flags.LINKER_OPTIONS, *objects]))
+    first, last = additions(invocation, has_gcov=invocation.is_gcc)
+    if invocation.is_gcc:
+        first.append(flags.GCOV_COMPILE_OPTION)  # with LTO, the link compiles
+    elif invocation.enables("lto"):
+        last.append(find_lto_tail(invocation.target_compiler))
+    click.echo(shlex.join([*first, *last]))

@@ -12,7 +12,7 @@ from shmprof.control.collector import open_attach_connection
 from shmprof.profile.binary import inspect_binary
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.source import Labels, Source, format_labels, parse_labels
-from shmprof.toolchain.readiness import find_obstacle
+from shmprof.toolchain.readiness import find_obstacle, is_instrumented
 from shmprof.transport.address import MAX_PATH
 
 _PASSED_ON = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGALRM}
@@ -43,7 +43,7 @@ class Launch:
     def obstacle(self) -> ShmprofError | None:
         """Why the command cannot attach. One without counters may start others."""
         binary = inspect_binary(shutil.which(self.command[0]) or "")
-        return find_obstacle(binary) if binary and binary.has_counters else None
+        return find_obstacle(binary) if binary and is_instrumented(binary) else None
 
     def environment(self, socket: str) -> dict[str, str]:
         """Fails now if the daemon does not answer, since the command would say nothing."""

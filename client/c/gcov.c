@@ -1,0 +1,247 @@
+#include "gcov.h"
+
+#include "log.h"
+#include "text.h"
+
+#define OLDEST_GCC 11
+#define NEWEST_GCC 16
+#define SITES 0xff
+#define SITE_WORDS (sizeof(struct shmprof_gcov_site) / sizeof(uint64_t))
+
+/* For each kind of counter, the span that it must lie in. */
+static const uint8_t SPAN_OF[] = {0, 1, 1, SITES, SITES, 2, 3, 4, 5, 5};
+
+/* These three are laid out by the compiler. */
+struct array {
+    uint32_t length;
+    uint64_t *counters;
+};
+
+struct function {
+    const struct shmprof_gcov_object *owner;
+    uint32_t ident, line_checksum, graph_checksum;
+    struct array arrays[]; /* one for each kind that the object has */
+};
+
+struct shmprof_gcov_object {
+    uint32_t version;
+    const struct shmprof_gcov_object *next;
+    uint32_t stamp, checksum; /* the checksum is padding in GCC 11 */
+    const char *path;
+    const void *mergers[]; /* one for each kind, NULL if it is unused. Then a struct functions. */
+};
+
+struct functions {
+    uint32_t count;
+    const struct function *const *each;
+};
+
+/* "B22*" is 12.2. */
+static uint64_t major_of(const struct shmprof_gcov_object *object) {
+    return ((object->version >> 24) - 'A') * 10 + ((object->version >> 16 & 0xff) - '0');
+}
+
+static bool is_known(const struct shmprof_gcov_object *object) {
+    return major_of(object) >= OLDEST_GCC && major_of(object) <= NEWEST_GCC;
+}
+
+/* GCC 14 added conditions, and 15 paths. */
+static uint32_t kinds_of(const struct shmprof_gcov_object *object) {
+    return major_of(object) < 14 ? 8 : major_of(object) == 14 ? 9 : 10;
+}
+
+static const struct functions *functions_of(const struct shmprof_gcov_object *object) {
+    return (const struct functions *)(object->mergers + kinds_of(object));
+}
+
+/* NULL if the linker kept another object's copy. */
+static const struct function *function_at(const struct shmprof_gcov_object *object, uint32_t at) {
+    const struct function *function = functions_of(object)->each[at];
+    return function && function->owner == object ? function : NULL;
+}
+
+/* libgcov lists only objects of its own version, so the first speaks for all. */
+#define for_each_object(object, module)                                                            \
+    for (__auto_type object = (module)->gcov.objects; object; object = object->next)
+
+/* Goes through an object's arrays, by function and then by kind. */
+struct walk {
+    const struct shmprof_gcov_object *object;
+    uint32_t function, kind;
+    const struct array *array; /* NULL: before the function's first */
+};
+
+static bool next_array(struct walk *walk) {
+    const struct shmprof_gcov_object *object = walk->object;
+    for (; walk->function < functions_of(object)->count; walk->function++, walk->array = NULL) {
+        const struct function *function = function_at(object, walk->function);
+        uint32_t kind = walk->array ? walk->kind + 1 : 0;
+        while (kind < kinds_of(object) && !object->mergers[kind])
+            kind++;
+        if (function && kind < kinds_of(object)) {
+            walk->kind = kind;
+            walk->array = walk->array ? walk->array + 1 : function->arrays;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Packs each array's length and its first word in its span, or the same in sites. Returns whether
+ * all of them lie where they should. */
+static bool pack_arrays_of(const struct shmprof_module *module,
+                           const struct shmprof_gcov_object *object,
+                           struct shmprof_packer *packer) {
+    for (struct walk walk = {.object = object}; next_array(&walk);) {
+        bool is_site = SPAN_OF[walk.kind] == SITES;
+        const struct shmprof_span *span =
+            is_site ? &module->gcov.sites : &module->spans[SPAN_OF[walk.kind]];
+        size_t words = walk.array->length, unit = is_site ? SITE_WORDS : 1;
+        size_t first = words ? distance(span->start, walk.array->counters) / sizeof(uint64_t) : 0;
+        if (first > span_words(span) || words > span_words(span) - first)
+            return false;
+        uint32_t row[] = {(uint32_t)(words / unit), (uint32_t)(first / unit)};
+        shmprof_pack_raw(packer, row, sizeof row);
+    }
+    return true;
+}
+
+/* Each of these packs one object's part of a table. */
+typedef void pack_part(const struct shmprof_module *module,
+                       const struct shmprof_gcov_object *object, struct shmprof_packer *packer);
+
+static void pack_object(const struct shmprof_module *module,
+                        const struct shmprof_gcov_object *object, struct shmprof_packer *packer) {
+    (void)module;
+    uint32_t kinds = 0;
+    for (uint32_t kind = 0; kind < kinds_of(object); kind++)
+        kinds |= object->mergers[kind] ? 1u << kind : 0;
+    uint32_t row[] = {object->version, object->stamp, major_of(object) > 11 ? object->checksum : 0,
+                      kinds, functions_of(object)->count};
+    shmprof_pack_raw(packer, row, sizeof row);
+}
+
+static void pack_path(const struct shmprof_module *module, const struct shmprof_gcov_object *object,
+                      struct shmprof_packer *packer) {
+    (void)module;
+    shmprof_pack_raw(packer, object->path, shmprof_length(object->path) + 1);
+}
+
+static void pack_functions(const struct shmprof_module *module,
+                           const struct shmprof_gcov_object *object,
+                           struct shmprof_packer *packer) {
+    (void)module;
+    for (uint32_t at = 0; at < functions_of(object)->count; at++) {
+        const struct function *function = function_at(object, at);
+        uint32_t row[4] = {function != NULL};
+        if (function)
+            copy_bytes(row + 1, &function->ident, 3 * sizeof *row);
+        shmprof_pack_raw(packer, row, sizeof row);
+    }
+}
+
+static void pack_arrays(const struct shmprof_module *module,
+                        const struct shmprof_gcov_object *object, struct shmprof_packer *packer) {
+    pack_arrays_of(module, object, packer);
+}
+
+static void pack_table(const struct shmprof_module *module, struct shmprof_packer *packer,
+                       const char *name, pack_part *part) {
+    struct shmprof_packer measure = {NULL, 0, 0, NULL};
+    for_each_object (object, module)
+        part(module, object, &measure);
+    shmprof_pack_word(packer, name);
+    shmprof_pack_bytes_head(packer, measure.size);
+    if (only_measures(packer))
+        packer->size += measure.size;
+    else
+        for_each_object (object, module)
+            part(module, object, packer);
+}
+
+void shmprof_gcov_body(const struct shmprof_module *module, struct shmprof_packer *packer) {
+    if (only_measures(packer) && module->gcov.body_size) {
+        packer->size += module->gcov.body_size;
+        return;
+    }
+    shmprof_pack_map(packer, 4);
+    pack_table(module, packer, "objects", pack_object);
+    pack_table(module, packer, "paths", pack_path);
+    pack_table(module, packer, "functions", pack_functions);
+    pack_table(module, packer, "arrays", pack_arrays);
+}
+
+void shmprof_gcov_take_objects(struct shmprof_module *module) {
+    module->gcov.objects = module->gcov.root->objects;
+    module->has_counters = module->gcov.objects != NULL;
+    module->is_pending = false;
+}
+
+static size_t body_size(const struct shmprof_module *module) {
+    struct shmprof_packer measure = {NULL, 0, 0, NULL};
+    if (module->gcov.objects && is_known(module->gcov.objects))
+        shmprof_gcov_body(module, &measure);
+    return measure.size;
+}
+
+/* A guess for a pending module, which asks for a larger region if that falls short. */
+size_t shmprof_gcov_body_bound(const struct shmprof_module *module) {
+    return module->is_pending ? 4 * module->bytes + 65536 : body_size(module);
+}
+
+size_t shmprof_gcov_sites(const struct shmprof_module *module) {
+    const struct shmprof_span *sites = &module->gcov.sites;
+    return sites->start < sites->end ? span_bytes(sites) / sizeof(struct shmprof_gcov_site) : 0;
+}
+
+static bool is_in_order(const struct shmprof_module *module) {
+    bool in_order = module->gcov.sites.start <= module->gcov.sites.end;
+    for_each_span (span, module)
+        in_order &= span->start < span->end;
+    return in_order;
+}
+
+int shmprof_gcov_check(struct shmprof_module *module) {
+    if (module->gcov.body_size)
+        return 0;
+    if (!is_known(module->gcov.objects))
+        return shmprof_fail(module->process, -EPROTONOSUPPORT,
+                            "%s was built by GCC %lu, and this libshmprof knows %lu to %lu: "
+                            "upgrade shmprof, or build with one of those",
+                            module->path, major_of(module->gcov.objects), (uint64_t)OLDEST_GCC,
+                            (uint64_t)NEWEST_GCC);
+    for_each_object (object, module)
+        if (!is_in_order(module) ||
+            !pack_arrays_of(module, object, &(struct shmprof_packer){NULL, 0, 0, NULL}))
+            return shmprof_fail(module->process, -ENOEXEC,
+                                "in %s, the counters for %s lie among other data: compile and link "
+                                "every instrumented object with `shmprof cc`",
+                                module->path, object->path);
+    module->gcov.body_size = body_size(module);
+    return 0;
+}
+
+/* The linker leaves gaps between arrays, so only the objects know where a site starts. */
+void shmprof_gcov_visit_sites(struct shmprof_module *module,
+                              void (*visit)(struct shmprof_module *, struct shmprof_gcov_site *)) {
+    if (!module->table.sites || !module->gcov.objects || !is_known(module->gcov.objects))
+        return;
+    for_each_object (object, module) {
+        for (struct walk walk = {.object = object}; next_array(&walk);) {
+            uint64_t *word = walk.array->counters, *end = word + walk.array->length;
+            bool is_ours = word >= module->gcov.sites.start && end <= module->gcov.sites.end;
+            for (; SPAN_OF[walk.kind] == SITES && is_ours && word < end; word += SITE_WORDS)
+                visit(module, (struct shmprof_gcov_site *)word);
+        }
+    }
+}
+
+void shmprof_gcov_hide(struct shmprof_module *module) {
+    module->gcov.root_flags = module->gcov.root->flags;
+    store_release(&module->gcov.root->objects, NULL);
+}
+
+void shmprof_gcov_show(struct shmprof_module *module) {
+    module->gcov.root->flags = module->gcov.root_flags & ~SHMPROF_GCOV_DUMPED;
+    store_release(&module->gcov.root->objects, module->gcov.objects);
+}

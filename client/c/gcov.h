@@ -1,0 +1,40 @@
+/* Describing a module that GCC instrumented. format.h says what most of these are for. */
+#ifndef SHMPROF_GCOV_H
+#define SHMPROF_GCOV_H
+
+#include "pack.h"
+#include "state.h"
+
+/* What libgcov keeps for each executable or shared object. */
+struct shmprof_gcov_root {
+    const struct shmprof_gcov_object *objects;
+    uint32_t flags;
+};
+
+#define SHMPROF_GCOV_DUMPED 1u
+
+/* A site as libgcov counts it. Ours stay empty, except while it writes a file. */
+struct shmprof_gcov_site {
+    int64_t total; /* negated if values were evicted */
+    uint64_t length;
+    struct shmprof_node *values;
+};
+
+/* Once the constructors of the module's objects have told libgcov of them. */
+HIDDEN void shmprof_gcov_take_objects(struct shmprof_module *module);
+
+HIDDEN size_t shmprof_gcov_sites(const struct shmprof_module *module);
+HIDDEN int shmprof_gcov_check(struct shmprof_module *module);
+HIDDEN size_t shmprof_gcov_body_bound(const struct shmprof_module *module);
+HIDDEN void shmprof_gcov_body(const struct shmprof_module *module, struct shmprof_packer *packer);
+
+HIDDEN void shmprof_gcov_visit_sites(struct shmprof_module *module,
+                                     void (*visit)(struct shmprof_module *,
+                                                   struct shmprof_gcov_site *));
+
+/* A dump adds the old file to the counters, and a reset or a fork zeroes them. Any module's libgcov
+ * can do that to every other's, so while a region holds the counters it is shown no objects. */
+HIDDEN void shmprof_gcov_hide(struct shmprof_module *module);
+HIDDEN void shmprof_gcov_show(struct shmprof_module *module);
+
+#endif
