@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.compilers import MAIN_VERSION, OTHER_VERSIONS, Builder
+from tests.support.gcc import MAIN_GCC, OTHER_GCCS, Gcc
 from tests.support.processes import Daemon, Driver
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -83,6 +84,13 @@ def backing(request):
 )
 def version(request):
     return request.param
+
+
+@pytest.fixture(
+    params=[MAIN_GCC, *(pytest.param(one, marks=pytest.mark.wide) for one in OTHER_GCCS)]
+)
+def gcc(request):
+    return Gcc(request.param)
 
 
 @pytest.fixture

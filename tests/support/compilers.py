@@ -17,6 +17,7 @@ STOCK_FLAGS = {
     "--coverage": ["-fprofile-instr-generate", "-fcoverage-mapping"],
     "--pgo": ["-fprofile-generate"],
 }
+GCC_MODES = {"--coverage": ["--coverage"], "--pgo": ["-fprofile-generate", "-ftest-coverage"]}
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,12 @@ class Builder:
         ]
         if stock:
             include = shmprof("flags", "cflags").stdout.split()
-            run(compiler, *STOCK_FLAGS.get(mode, []), *include, *words, "-o", output)
+            flags = (
+                GCC_MODES
+                if re.search(r"(?<!clan)g(cc|\+\+)[-\d]*$", str(compiler))
+                else STOCK_FLAGS
+            )
+            run(compiler, *flags.get(mode, []), *include, *words, "-o", output)
         else:
             shmprof("cc", *filter(None, [mode]), compiler, *words, "-o", output)
         return output

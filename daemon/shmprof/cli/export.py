@@ -6,7 +6,7 @@ from shmprof.cli.main import say
 from shmprof.cli.options import binary_option, output_option, select_options
 from shmprof.cli.reading import read_snapshot, require_counts
 from shmprof.formats.lines import PathRules
-from shmprof.profile.output import check_output, write_output
+from shmprof.profile.output import check_directory, check_output, write_output, write_tree
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.source import Selector
 
@@ -21,7 +21,7 @@ def _path_map(
 
 
 @click.command("export")
-@click.option("--format", "kind", required=True, type=click.Choice(["profdata", "lcov"]))
+@click.option("--format", "kind", required=True, type=click.Choice(["profdata", "lcov", "gcda"]))
 @output_option
 @select_options
 @binary_option
@@ -46,25 +46,29 @@ def command(
 ) -> None:
     """Write the counts in a standard format.
 
+    For gcda the output is a directory, and the filters apply to the paths of the .gcda files.
+
     \b
     Examples:
       shmprof export --format profdata -o web.profdata --name web
       shmprof export --format lcov -o coverage.info --exclude 'tests/*'
+      shmprof export --format gcda -o /        (each file where GCC would put it)
     """
     if kind == "profdata" and (include or exclude or path_map):
         raise click.UsageError(
             "--include, --exclude and --path-map apply to source files, and profdata has none."
         )
-    check_output(output)
+    (check_directory if kind == "gcda" else check_output)(output)
     snapshot = read_snapshot(socket, selector, files, preload="shmprof.formats.export")
     require_counts(snapshot, selector)
-    from shmprof.formats.export import to_lcov, to_profdata
+    from shmprof.formats.export import to_gcda, to_lcov, to_profdata
 
-    data: bytes | memoryview
+    data: bytes | memoryview | dict[str, bytes]
+    rules = PathRules(include, exclude, path_map)
     if kind == "profdata":
         data, remarks = to_profdata(snapshot, binaries)
     else:
-        data, remarks = to_lcov(snapshot, binaries, PathRules(include, exclude, path_map))
+        data, remarks = (to_gcda if kind == "gcda" else to_lcov)(snapshot, binaries, rules)
     for note in remarks.notes:
         say("note", note)
     for gap in remarks.gaps:
@@ -74,4 +78,7 @@ def command(
             f"the counts are not complete, so {output} was not written",
             "See the warnings above, or leave out --strict.",
         )
-    write_output(output, data)
+    if isinstance(data, dict):
+        write_tree(output, data)
+    else:
+        write_output(output, data)

@@ -88,7 +88,9 @@ def select_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def binary_option(command: Command) -> Command:
-    text = "Binaries that have moved, unstripped copies, or ones that never ran."
+    text = (
+        "Binaries that have moved, unstripped copies, or ones that never ran. For GCC, .gcno files."
+    )
     return click.option("--binary", "binaries", multiple=True, metavar="FILE|DIR", help=text)(
         command
     )

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterator, Sequence
 
+from shmprof.formats.gcov import gcda
+from shmprof.formats.gcov.stock import read_gcda
 from shmprof.formats.llvm import profraw
 from shmprof.profile import snapshot_file
 from shmprof.profile.snapshot import Snapshot
@@ -10,8 +12,7 @@ from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.losses import Loss, LossKind
 from shmprof.protocol.source import Source
 
-_STOCK_READERS = {profraw.MAGIC: profraw.read_profraw}
-_STOCK_SUFFIXES = (".profraw",)
+_STOCK_SUFFIXES = (".profraw", ".gcda")
 
 
 def expand(paths: Sequence[str]) -> Iterator[str]:
@@ -37,4 +38,8 @@ def load(path: str) -> Snapshot:
         source = Source(status.st_uid, path.rpartition(".")[2], ())
         loss = Loss(source, LossKind.UNWRITTEN, status.st_mtime, detail=path)
         return Snapshot.of([], {}, [loss], status.st_mtime)
-    return snapshot_file.load(path, _STOCK_READERS)
+    readers: dict[bytes, snapshot_file.Reader] = {
+        profraw.MAGIC: profraw.read_profraw,
+        gcda.MAGIC: lambda data, status: read_gcda(data, status, path),
+    }
+    return snapshot_file.load(path, readers)

@@ -2,24 +2,20 @@
 
 from collections.abc import Sequence
 
+from shmprof.formats.families import by_family
 from shmprof.formats.listing import Functions
-from shmprof.formats.llvm import catalogue
-from shmprof.formats.llvm import functions as llvm
 from shmprof.formats.remarks import unknown_format
+from shmprof.profile.series import SeriesKey
 from shmprof.profile.snapshot import Snapshot
-from shmprof.protocol.errors import ShmprofError
-from shmprof.protocol.text import printable
 
 
 def list_functions(snapshot: Snapshot, binaries: Sequence[str] = ()) -> list[Functions]:
     """One for each series of the snapshot, in its order."""
-    modules = catalogue.Catalogue(snapshot, binaries)
-    listed = []
-    for series in snapshot.series:
-        try:
-            if series.layout.format != catalogue.FORMAT:
-                raise unknown_format(series.layout)
-            listed.append(llvm.list_functions(modules, series))
-        except ShmprofError as error:
-            listed.append(Functions.of(f"unreadable ({printable(str(error))})", "calls", [], []))
-    return listed
+    listed: dict[SeriesKey, Functions] = {}
+    for family, part in by_family(snapshot):
+        if family:
+            own = family.list_functions(part, binaries)
+        else:
+            own = [Functions.unreadable(unknown_format(one.layout)) for one in part.series]
+        listed |= dict(zip((one.key for one in part.series), own, strict=True))
+    return [listed[one.key] for one in snapshot.series]

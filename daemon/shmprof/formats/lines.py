@@ -4,16 +4,21 @@ import fnmatch
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from shmprof.protocol.errors import ShmprofError
 
+T = TypeVar("T")
+
 _WRAPPED = 1 << 63
 
-# Macros and generics of Rust's standard library and of dependencies end up in a crate's own map.
+# Macros and generics of Rust's standard library and of dependencies end up in a crate's own map,
+# and the inline functions of the system's headers in GCC's.
 _DEPENDENCIES = re.compile(
     r"^/rustc/[0-9a-f]+/|/registry/src/|/git/checkouts/|/lib/rustlib/src/|^/usr/src/rustc-"
+    r"|^/usr/include/|/include/c\+\+/|/lib/gcc/|/sysroot/usr/include/"
 )
 
 
@@ -25,6 +30,15 @@ class FileLines:
     functions: Counter[tuple[int, str]] = field(default_factory=Counter)
     branches: Counter[tuple[int, int, int]] = field(default_factory=Counter)
     wrapped: int = 0
+
+    def checked(self, count: int) -> int:
+        """
+        A count that was derived by subtraction can be below zero, in a function that was running
+        while it was read. It becomes 0, and is tallied in `wrapped`.
+        """
+        is_valid = 0 <= count < _WRAPPED
+        self.wrapped += not is_valid
+        return count if is_valid else 0
 
     def add(self, other: "FileLines") -> None:
         self.lines.update(other.lines)
@@ -48,19 +62,20 @@ class PathRules:
     exclude: Sequence[str] = ()
     path_map: Sequence[tuple[str, str]] = ()
 
-    def apply(self, lines: Lines) -> Lines:
-        kept = Lines()
-        for recorded, counts in lines.items():
+    def select(self, files: Mapping[str, T]) -> list[tuple[str, T]]:
+        """Those that the rules keep, each with its new path."""
+        kept = []
+        for recorded, file in files.items():
             path = self._map(recorded)
             included = (
                 _matches(path, self.include) if self.include else not _DEPENDENCIES.search(recorded)
             )
             if included and not _matches(path, self.exclude):
-                kept.file(path).add(counts)
+                kept.append((path, file))
         if not kept:
-            example = f", such as {self._map(min(lines))}" if lines else ""
+            example = f", such as {self._map(min(files))}" if files else ""
             raise ShmprofError(
-                f"the filters leave none of the {len(lines)} source files{example}",
+                f"the filters leave none of the {len(files)} files{example}",
                 "Change --include or --exclude.",
             )
         return kept
@@ -84,17 +99,12 @@ def _matches(path: str, globs: Sequence[str]) -> bool:
 
 
 def parse_lcov(data: bytes, into: Lines) -> None:
-    """
-    Add an lcov file to `into`. A count that was derived by subtraction can be below zero, in a
-    function that was running while it was read. It becomes 0, and is tallied in `wrapped`.
-    """
+    """Add an lcov file to `into`."""
     file = FileLines()
     starts: dict[str, list[int]] = {}
 
     def count(text: str) -> int:
-        value = 0 if text == "-" else int(text)
-        file.wrapped += value >= _WRAPPED
-        return value if value < _WRAPPED else 0
+        return file.checked(0 if text == "-" else int(text))
 
     for line in os.fsdecode(data).split("\n"):
         kind, _, rest = line.partition(":")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from shmprof.profile import values
 from shmprof.profile.arrays import Words
+from shmprof.protocol.errors import ShmprofError
 
 
 @dataclass(frozen=True)
@@ -63,3 +64,7 @@ class Functions:
         order = sorted(range(len(names)), key=lambda at: (-counts[at], names[at]))
         in_order = [names[at] for at in order], [counts[at] for at in order]
         return cls(kind, measure, *in_order, lambda position: sites(order[position]))
+
+    @classmethod
+    def unreadable(cls, error: ShmprofError) -> "Functions":
+        return cls.of(f"unreadable ({error})", "calls", [], [])

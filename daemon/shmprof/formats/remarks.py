@@ -36,6 +36,13 @@ def unknown_format(layout: Layout) -> ShmprofError:
     )
 
 
+def unreadable(series: Series, error: ShmprofError) -> ShmprofError:
+    return ShmprofError(
+        f"{series.source}, build {series.layout.build[:12]}: {error.cause}",
+        error.remedy or "Its manifest is damaged: forget it.",
+    )
+
+
 def some_of(items: Iterable[str], most: int = 5) -> str:
     items = list(items)
     more = f" and {len(items) - most} more" if len(items) > most else ""

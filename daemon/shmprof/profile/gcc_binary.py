@@ -1,7 +1,8 @@
-"""Where an ELF file has GCC's counters."""
+"""What an ELF file says about GCC's counters."""
 
 import re
 import struct
+from collections.abc import Iterator
 
 from shmprof.profile.binary import Binary
 
@@ -9,6 +10,12 @@ _MARKS = "shmprof_gcov"  # see client/c/gcc/module.c
 _MARK = struct.Struct("<q")
 _SYMBOL = struct.Struct("<I4xQ8x")  # its name and its address
 _COUNTERS = re.compile(rb"__gcov\d\.([^\0]*)")
+_THREAD_STARTERS = re.compile(rb"pthread_create|thrd_create|6thread15_M_start_thread|GOMP_parallel")
+# `lock addq $1, offset(%rip)` and `lock incq offset(%rip)`.
+_LOCKED_INCREMENTS = [
+    re.compile(rb"\xf0\x48\x83\x05(....)\x01", re.DOTALL),
+    re.compile(rb"\xf0\x48\xff\x05(....)", re.DOTALL),
+]
 
 
 def gcov_marks(binary: Binary) -> list[int]:
@@ -18,16 +25,38 @@ def gcov_marks(binary: Binary) -> list[int]:
     return [start + at + _MARK.unpack_from(data, at)[0] for at in places]
 
 
-def stray_functions(binary: Binary) -> list[str]:
-    """Those with counters outside the marks. A stripped file shows none."""
+def _arrays(binary: Binary) -> Iterator[tuple[int, str]]:
+    """The address and the function of each array of counters. A stripped file shows none."""
     names = {found.start(): found[1] for found in _COUNTERS.finditer(binary.read(".strtab"))}
     symbols = binary.read(".symtab") if names else b""
+    for name, address in _SYMBOL.iter_unpack(symbols[: len(symbols) - len(symbols) % _SYMBOL.size]):
+        if name in names and address:
+            yield address, names[name].decode(errors="replace")
+
+
+def stray_functions(binary: Binary) -> list[str]:
+    """Those with counters outside the marks."""
     marks = gcov_marks(binary) or [0]
-    strays = (
-        names[name]
-        for name, address in _SYMBOL.iter_unpack(
-            symbols[: len(symbols) - len(symbols) % _SYMBOL.size]
-        )
-        if name in names and address and not marks[0] <= address < marks[-1]
+    return sorted({name for at, name in _arrays(binary) if not marks[0] <= at < marks[-1]})
+
+
+def functions_by_first_arc(binary: Binary) -> dict[int, str]:
+    first = min(gcov_marks(binary), default=0)
+    return {(at - first) // 8: name.partition(".lto_priv")[0] for at, name in _arrays(binary)}
+
+
+def starts_threads(binary: Binary) -> bool:
+    """A static link has these names only if something calls them."""
+    return bool(_THREAD_STARTERS.search(binary.read(".dynstr") or binary.read(".strtab")))
+
+
+def counts_atomically(binary: Binary) -> bool:
+    """Nothing but the code records -fprofile-update. False where that cannot be read."""
+    marks, start = gcov_marks(binary), binary.address_of(".text")
+    if binary.machine != "EM_X86_64" or len(marks) < 2:
+        return False
+    return any(
+        marks[0] <= start + found.end() + int.from_bytes(found[1], "little", signed=True) < marks[1]
+        for pattern in _LOCKED_INCREMENTS
+        for found in pattern.finditer(binary.read(".text"))
     )
-    return sorted({name.decode(errors="replace") for name in strays})

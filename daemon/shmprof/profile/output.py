@@ -3,14 +3,19 @@
 import contextlib
 import os
 import stat
+from collections.abc import Mapping
 
 from shmprof.protocol.errors import ShmprofError
 
 StrPath = str | os.PathLike[str]
 
 
+def _temporary_beside(path: StrPath) -> str:
+    return os.path.join(os.path.dirname(path), f".shmprof-{os.urandom(6).hex()}")
+
+
 def replace_file(path: StrPath, data: bytes | memoryview, mode: int = 0o666) -> None:
-    temporary = os.path.join(os.path.dirname(path), f".shmprof-{os.urandom(6).hex()}")
+    temporary = _temporary_beside(path)
     try:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(data)
@@ -49,6 +54,51 @@ def write_output(path: StrPath, data: bytes | memoryview) -> None:
                 file.write(data)
     except OSError as error:
         raise _unwritable(path, error.strerror or str(error)) from error
+
+
+def write_tree(directory: str, files: Mapping[str, bytes]) -> None:
+    """
+    Put each file at its path under `directory`, which neither `..` nor a link can lead out of. No
+    old file is replaced until all the new ones have been written.
+    """
+    root = os.path.realpath(directory)
+    targets: dict[str, bytes] = {}
+    for path, data in files.items():
+        parent, name = os.path.split(os.path.normpath(f"/./{path}"))
+        parent = os.path.realpath(root + parent)
+        if os.path.commonpath([root, parent]) != root:
+            raise ShmprofError(
+                f"a link would lead {path} out of {directory}", "Name an empty directory."
+            )
+        if targets.setdefault(os.path.join(parent, name), data) is not data:
+            raise ShmprofError(f"two files would be {parent}/{name}", "Export one build at a time.")
+    written = {}
+    try:
+        for target, data in targets.items():
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            written[target] = _temporary_beside(target)
+            with open(written[target], "xb") as file:
+                file.write(data)
+        for target in targets:
+            os.replace(written[target], target)
+            del written[target]
+    except OSError as error:
+        raise ShmprofError(
+            f"cannot write {target}: {error.strerror}",
+            "Name a directory that you may write to and that has room.",
+        ) from error
+    finally:
+        for temporary in written.values():
+            with contextlib.suppress(OSError):
+                os.unlink(temporary)
+
+
+def check_directory(path: str) -> None:
+    """Like `check_output`, for a directory that need not exist yet."""
+    if path in ("", "-") or (os.path.lexists(path) and not os.path.isdir(path)):
+        raise ShmprofError(
+            f"this output is a directory of files, and {path!r} is not one", "Name a directory."
+        )
 
 
 def check_output(path: StrPath) -> None:

@@ -29,6 +29,8 @@ _OTHER_FILES = {
     b"\x81rforpl\xff": "a stock .profraw file",
     b"\x81Rforpl\xff": "a .profraw file from a 32-bit program",
     b"\xfflprofi\x81": "an indexed .profdata file",
+    b"adcg": "a stock .gcda file",
+    b"oncg": "a .gcno file, which goes after --binary",
     b"\x7fELF": "a binary, which goes after --binary",
     b"\x1f\x8b": "compressed with gzip",
     bytes(8): "a region that nothing has attached to",
@@ -121,5 +123,5 @@ def _foreign(path: str | os.PathLike[str], start: bytes) -> ShmprofError:
     what = next(known, "something else") if start else "empty"
     return ShmprofError(
         f"{path} is not a shmprof snapshot or region: it is {what}",
-        "Give a file from `shmprof snapshot`, `run` or `merge`, or a stock .profraw.",
+        "Give a file from `shmprof snapshot`, `run` or `merge`, or a stock .profraw or .gcda.",
     )

@@ -69,7 +69,7 @@ def count_lines(snapshot: Snapshot, summary: dict[str, Any]) -> Iterator[str]:
             yield ""
         yield printable(f"{one.source}  {series['binary'] or ''}")
         yield (
-            f"build {series['build'][:12]}, {series['kind']}, "
+            f"build {series['build'][:12]}, {printable(series['kind'])}, "
             f"{one.runs} {'process' if one.runs == 1 else 'processes'}, "
             f"{series['functions_run']} of {series['functions_total']} functions ran"
         )

@@ -1,0 +1,51 @@
+"""The formats of manifest that this release reads. A new language adds a row."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from shmprof.formats.gcov import export as gcov_export
+from shmprof.formats.gcov import functions as gcov_functions
+from shmprof.formats.lines import Lines
+from shmprof.formats.listing import Functions
+from shmprof.formats.llvm import export as llvm_export
+from shmprof.formats.llvm import functions as llvm_functions
+from shmprof.formats.llvm.catalogue import Catalogue
+from shmprof.formats.remarks import Remarks
+from shmprof.profile.snapshot import Snapshot
+from shmprof.protocol.errors import ShmprofError
+
+
+class Family(NamedTuple):
+    """
+    Each function gets a snapshot with only the family's series, and what the user gave as --binary.
+    `native` is the format of export that holds all that they count.
+    """
+
+    title: str
+    native: str
+    list_functions: Callable[[Snapshot, Sequence[str]], list[Functions]]
+    export_lines: Callable[[Snapshot, Sequence[str], Remarks], Lines] | None
+
+
+def _list_llvm(snapshot: Snapshot, binaries: Sequence[str]) -> list[Functions]:
+    catalogue, listed = Catalogue(snapshot, binaries), []
+    for series in snapshot.series:
+        try:
+            listed.append(llvm_functions.list_functions(catalogue, series))
+        except ShmprofError as error:
+            listed.append(Functions.unreadable(error))
+    return listed
+
+
+FAMILIES = {
+    "llvm": Family("LLVM", "profdata", _list_llvm, llvm_export.export_lines),
+    "gcov": Family("GCC", "gcda", gcov_functions.list_functions, gcov_export.export_lines),
+}
+
+
+def by_family(snapshot: Snapshot) -> Iterator[tuple[Family | None, Snapshot]]:
+    """None stands for a format from a later release."""
+    for name in dict.fromkeys(series.layout.format for series in snapshot.series):
+        own = tuple(series for series in snapshot.series if series.layout.format == name)
+        yield FAMILIES.get(name), replace(snapshot, series=own)
