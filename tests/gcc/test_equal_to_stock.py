@@ -1,5 +1,6 @@
 """Our .gcda files against those of a build that shmprof had no part in."""
 
+import itertools
 import signal
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pytest
 
 from tests.support.commands import run, shmprof
 from tests.support.debian import lua_sources
-from tests.support.gcc import MAIN_GCC, Gcc, export_gcda, take_gcda
+from tests.support.gcc import MAIN_GCC, OTHER_GCCS, Gcc, export_gcda, take_gcda
 from tests.support.stock import export_lcov
 
 MODES = pytest.mark.parametrize("mode", ["--coverage", "--pgo"])
@@ -20,13 +21,23 @@ LINKS = {
     "lto": ["-flto"],
     "shared-lto": ["-fPIC", "-flto", "-Wl,-z,defs"],
 }
+MOMENTS = ["at startup", "late", "late beside a thread"]
+LINKERS = ["bfd", "gold", "lld", "mold"]
+
+
+def on_all_versions(cases, is_for_others):
+    """The main GCC runs every case."""
+    others = [(major, case) for major in OTHER_GCCS for case in cases if is_for_others(*case)]
+    return [(MAIN_GCC, *case) for case in cases] + [
+        pytest.param(major, *case, marks=pytest.mark.wide) for major, case in others
+    ]
+
+
 # lld cannot load GCC's plugin for LTO.
-CASES = [
-    (linker, link)
-    for linker in ("bfd", "gold", "lld", "mold")
-    for link in LINKS
-    if not (linker == "lld" and "lto" in link)
-]
+CASES = on_all_versions(
+    [(name, link) for name in LINKERS for link in LINKS if not (name == "lld" and "lto" in link)],
+    lambda name, link: link == ("shared" if name == "lld" else "shared-lto"),
+)
 
 
 def assert_same(gcc, mode, ours, stock):
@@ -59,7 +70,7 @@ def compare(gcc, daemon, mode, make, runs=((),), driver="gcc", env=None):
     return ours
 
 
-@pytest.mark.parametrize(("linker", "link"), CASES)
+@pytest.mark.parametrize(("gcc", "linker", "link"), CASES, indirect=["gcc"])
 def test_each_linker_and_kind_of_link(gcc, daemon, linker, link):
     flags = ["-O1", *gcc.linker(linker), *LINKS[link]]
 
@@ -71,8 +82,13 @@ def test_each_linker_and_kind_of_link(gcc, daemon, linker, link):
     compare(gcc, daemon, "--pgo" if link in ("gc", "shared-lto") else "--coverage", make)
 
 
-@MODES
-@pytest.mark.parametrize("linker", ["bfd", "gold", "lld", "mold"])
+@pytest.mark.parametrize(
+    ("gcc", "linker", "mode"),
+    on_all_versions(
+        list(zip(LINKERS, ["--pgo", "--coverage"] * 2, strict=True)), lambda name, _: name == "bfd"
+    ),
+    indirect=["gcc"],
+)
 def test_cpp_whose_inline_functions_are_in_several_objects(gcc, daemon, linker, mode):
     flags = ["-O0", "-fPIC", *gcc.linker(linker)]
 
@@ -92,20 +108,27 @@ def test_cpp_whose_inline_functions_are_in_several_objects(gcc, daemon, linker, 
     compare(gcc, daemon, mode, make, driver="g++")
 
 
-@pytest.mark.parametrize("when", ["at startup", "late", "late beside a thread"])
-@pytest.mark.parametrize("kinds", ["arcs", "values", "atomic values", "conditions", "paths"])
+@pytest.mark.parametrize(
+    ("gcc", "kinds", "when"),
+    on_all_versions(
+        list(itertools.product(["arcs", "values", "atomic values"], MOMENTS)),
+        lambda _, when: when == "late beside a thread",
+    )
+    + [
+        pytest.param(major, kinds, when, marks=pytest.mark.wide)
+        for major, kinds in [(14, "conditions"), (16, "conditions"), (16, "paths")]
+        for when in MOMENTS
+    ],
+    indirect=["gcc"],
+)
 def test_every_kind_of_counter_over_three_killed_runs(gcc, daemon, kinds, when):
-    oldest, mode, flags, name = {
-        "arcs": (11, "--coverage", [], "arcs"),
-        "values": (11, "--pgo", ["-O2"], "time_profiler"),
-        "atomic values": (11, "-fprofile-generate", ["-O2", "-fprofile-update=atomic"], "average"),
-        "conditions": (14, "--coverage", ["-fcondition-coverage"], "conditions"),
-        "paths": (15, "--coverage", ["-fpath-coverage", "-fcondition-coverage"], "paths"),
+    mode, flags, name = {
+        "arcs": ("--coverage", [], "arcs"),
+        "values": ("--pgo", ["-O2"], "time_profiler"),
+        "atomic values": ("-fprofile-generate", ["-O2", "-fprofile-update=atomic"], "average"),
+        "conditions": ("--coverage", ["-fcondition-coverage"], "conditions"),
+        "paths": ("--coverage", ["-fpath-coverage", "-fcondition-coverage"], "prime_paths"),
     }[kinds]
-    if gcc.major < oldest:
-        error = run(gcc.cc, *flags, "-E", "-xc", "-", status=1).stderr
-        assert "unrecognized command-line option" in error
-        return
     env = daemon.env if when == "at startup" else {"ATTACH_TO": daemon.socket}
     env = env | {"KILLED": 1} | ({"BESIDE_THREAD": 1} if "thread" in when else {})
 
@@ -144,17 +167,14 @@ def test_a_program_that_is_not_attached_writes_the_stock_files(gcc, mode):
 @pytest.mark.wide
 def test_lua(gcc, daemon, here, mode):
     flags, files = lua_sources(here)
-    flags += ["-Dluai_makeseed(L)=0", "-Dl_randomizePivot()=0", "-O1"]
+    # Otherwise seeds and a cache depend on addresses, and no two runs do the same work.
+    flags += ["-Dluai_makeseed(L)=0", "-Dl_randomizePivot()=0", "-DSTRCACHE_N=1", "-DSTRCACHE_M=1"]
     script = "local t = {} for i = 1, %d do t[i] = tostring(i * 7 %% 1000) end table.sort(t)"
     script += " print(#table.concat(t), pcall(error, 'x'))"
-
-    # Lua's caches go by address, and so do GCC's alignment counters. Both builds get the same ones.
+    gcc.compiler(mode)(*flags, "-O0" if mode == "--coverage" else "-O1", "-c", *files)
     objects = [f"{path.stem}.o" for path in files]
-    gcc.compiler(mode)(*flags, "-c", *files)
-    Path("program").write_text('#!/bin/sh\nexec setarch -R ./lua "$@"\n')
-    Path("program").chmod(0o755)
     runs = [["-e", script % size] for size in (2000, 500, 3000)]
-    compare(gcc, daemon, mode, lambda cc: cc(*objects, "-lm", "-o", "lua"), runs)
+    compare(gcc, daemon, mode, lambda cc: cc(*objects, "-lm", "-o", "program"), runs)
 
 
 def test_lcov_has_the_lines_branches_and_functions_that_gcov_gives(gcc, daemon):

@@ -10,8 +10,10 @@
 
 #define THREADS 4
 
+#ifdef __clang__
 /* So that a swap takes several chunks. */
 __attribute__((used, retain, section("__llvm_prf_cnts"))) static long padding[20000];
+#endif
 
 static int stopping;
 static struct {

@@ -8,6 +8,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from shmprof.toolchain.flags import INCLUDE
 from tests.support.commands import PROGRAMS, run, shmprof
 from tests.support.compilers import GCC_MODES, MAIN_VERSION
 from tests.support.conda import programs_of
@@ -54,11 +55,12 @@ class Gcc:
         A function that compiles. `mode` is one of the wrapper's, or a flag of GCC's own. With a
         fixed seed, equal compilations get equal stamps.
         """
-        include = shmprof("flags", "cflags").stdout.split() if stock else []
         ours = ["shmprof", "cc", mode, self.tool(driver)]
         if mode not in GCC_MODES:
             ours[2:] = self.tool(driver), mode
-        command = [self.tool(driver), *GCC_MODES.get(mode, [mode]), *include] if stock else ours
+        command = (
+            [self.tool(driver), *GCC_MODES.get(mode, [mode]), f"-I{INCLUDE}"] if stock else ours
+        )
 
         def compile(*words):
             is_source = re.compile(r"\w+\.c(pp)?").fullmatch

@@ -48,7 +48,11 @@ _GCOV_WRAPPED = (
     "indirect_call_profiler_v4",
     "indirect_call_profiler_v4_atomic",
 )
-GCOV_LINKER_OPTIONS = "-Wl," + ",".join(f"--wrap=__gcov_{name}" for name in _GCOV_WRAPPED)
+# libgcov calls pthread_mutex_init in a forked child through a weak reference, so without -u a
+# static program's children crash.
+GCOV_LINKER_OPTIONS = "-Wl," + ",".join(
+    [f"--wrap=__gcov_{name}" for name in _GCOV_WRAPPED] + ["-u,pthread_mutex_init"]
+)
 # It gives each array of counters a section, by which the linker gathers them.
 GCOV_COMPILE_OPTION = "-fdata-sections"
 

@@ -8,9 +8,10 @@ from shmprof.profile.binary import Binary
 
 _MARKS = "shmprof_gcov"  # see client/c/gcc/module.c
 _MARK = struct.Struct("<q")
-_SYMBOL = struct.Struct("<I4xQ8x")  # its name and its address
+_SYMBOL = struct.Struct("<IB3xQ8x")  # its name, its binding and type, and its address
+_WEAK = 2
 _COUNTERS = re.compile(rb"__gcov\d\.([^\0]*)")
-_THREAD_STARTERS = re.compile(rb"pthread_create|thrd_create|6thread15_M_start_thread|GOMP_parallel")
+_THREAD_STARTERS = re.compile(rb"(pthread_create|thrd_create|_ZNSt6thread15_M_start|GOMP_parallel)")
 # `lock addq $1, offset(%rip)` and `lock incq offset(%rip)`.
 _LOCKED_INCREMENTS = [
     re.compile(rb"\xf0\x48\x83\x05(....)\x01", re.DOTALL),
@@ -25,13 +26,20 @@ def gcov_marks(binary: Binary) -> list[int]:
     return [start + at + _MARK.unpack_from(data, at)[0] for at in places]
 
 
+def _symbols(
+    binary: Binary, pattern: re.Pattern[bytes], table: str = ".symtab", texts: str = ".strtab"
+) -> Iterator[tuple[str, int, bool]]:
+    """Those whose name starts with a match: its group, the address, and whether it is weak."""
+    names = {found.start(): found[1] for found in pattern.finditer(binary.read(texts))}
+    data = binary.read(table) if names else b""
+    for name, info, address in _SYMBOL.iter_unpack(data[: len(data) - len(data) % _SYMBOL.size]):
+        if name in names:
+            yield names[name].decode(errors="replace"), address, info >> 4 == _WEAK
+
+
 def _arrays(binary: Binary) -> Iterator[tuple[int, str]]:
     """The address and the function of each array of counters. A stripped file shows none."""
-    names = {found.start(): found[1] for found in _COUNTERS.finditer(binary.read(".strtab"))}
-    symbols = binary.read(".symtab") if names else b""
-    for name, address in _SYMBOL.iter_unpack(symbols[: len(symbols) - len(symbols) % _SYMBOL.size]):
-        if name in names and address:
-            yield address, names[name].decode(errors="replace")
+    return ((address, name) for name, address, _ in _symbols(binary, _COUNTERS) if address)
 
 
 def stray_functions(binary: Binary) -> list[str]:
@@ -46,8 +54,11 @@ def functions_by_first_arc(binary: Binary) -> dict[int, str]:
 
 
 def starts_threads(binary: Binary) -> bool:
-    """A static link has these names only if something calls them."""
-    return bool(_THREAD_STARTERS.search(binary.read(".dynstr") or binary.read(".strtab")))
+    """libshmprof's own reference is weak, and pulls nothing into a static link."""
+    imported = _symbols(binary, _THREAD_STARTERS, ".dynsym", ".dynstr")
+    if ".interp" in binary.sections or ".gnu.version_r" in binary.sections:
+        return any(not is_weak for _, _, is_weak in imported)
+    return any(address for _, address, _ in _symbols(binary, _THREAD_STARTERS))
 
 
 def counts_atomically(binary: Binary) -> bool:

@@ -9,6 +9,7 @@ were read at different moments or that threads raced on, and then an arc can com
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shmprof.formats.gcov.gcno import ENTRY, EXIT, FAKE, ON_TREE, Graphs
 from shmprof.formats.gcov.kinds import ARCS
@@ -53,7 +54,7 @@ def _solve(graphs: Graphs, counts: Indices) -> None:
         leaves = others[degree[others] == 1]
 
 
-def _arc_counts(one: Object, notes: Notes) -> tuple[Indices, list[str]]:
+def _arc_counts(one: Object, notes: Notes, is_for_compiler: bool) -> tuple[Indices, list[str]]:
     """None that matters is below zero. Also returns the functions that had to be repaired."""
     graphs = notes.graphs
     counts = np.zeros(len(graphs.flags), np.int64)
@@ -61,22 +62,31 @@ def _arc_counts(one: Object, notes: Notes) -> tuple[Indices, list[str]]:
         return counts, []
     counts[_counted_arcs(one, notes)] = one.counters[ARCS].view(np.int64)
     _solve(graphs, counts)
+
+    def has(arcs: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        return np.bincount(graphs.owners[arcs], minlength=len(graphs.functions)) > 0
+
     # A fork returns more often than it is called, in stock files too, and GCC's tools allow that
     # for any call. -fprofile-use does not for a volatile asm, which has the same fake arc.
-    allows_forks = one.runs > 1 or not one.is_for_pgo
+    allows_forks = one.runs > 1 or not is_for_compiler
     is_free = (graphs.flags & FAKE != 0) & (graphs.targets == EXIT) & allows_forks
-    broken = np.unique(graphs.owners[(counts < 0) & ~is_free]).tolist()
-    for function in broken:
+    # A function can run without a call only in a forked child, or in counts with no start of a run.
+    was_called = has(counts > 0) & ~has(is_free & (counts < 0)) & (one.runs > 0 or is_for_compiler)
+    lacks_call = was_called & ~has((graphs.sources == ENTRY) & (counts != 0))
+    names = []
+    for function in np.flatnonzero(has((counts < 0) & ~is_free) | lacks_call).tolist():
         own = slice(*np.searchsorted(graphs.owners, [function, function + 1]))
         columns = (graphs.sources, graphs.targets, graphs.flags, is_free, counts)
         arcs = list(map(Arc, *(column[own].tolist() for column in columns)))
-        repair_flow(arcs)
-        counts[own] = [arc.count for arc in arcs]
-    return counts, [graphs.functions[function].name for function in broken]
+        repair_flow(arcs, bool(was_called[function]))
+        if (mended := [arc.count for arc in arcs]) != counts[own].tolist():
+            counts[own] = mended
+            names.append(graphs.functions[function].name)
+    return counts, names
 
 
 def repaired(one: Object, notes: Notes) -> tuple[Object, list[str]]:
-    counts, names = _arc_counts(one, notes)
+    counts, names = _arc_counts(one, notes, one.is_for_pgo)
     if not names:
         return one, names
     arcs = counts[_counted_arcs(one, notes)].view(np.uint64)
@@ -86,7 +96,7 @@ def repaired(one: Object, notes: Notes) -> tuple[Object, list[str]]:
 def calls_of(one: Object, notes: Notes) -> Indices:
     """For each function that is present, as gcov gives them."""
     graphs = notes.graphs
-    counts, _ = _arc_counts(replace(one, runs=2), notes)
+    counts, _ = _arc_counts(one, notes, is_for_compiler=False)
     calls, entering = np.zeros(len(graphs.functions), np.int64), graphs.sources == ENTRY
     np.add.at(calls, graphs.owners[entering], counts[entering])
     return calls[notes.places]

@@ -41,7 +41,7 @@ class Arc:
 Steps = dict[int, list[tuple[int, Arc, int]]]
 
 
-def repair_flow(arcs: list[Arc]) -> None:
+def repair_flow(arcs: list[Arc], was_called: bool) -> None:
     """If the counts are too far from any flow, as only damage can make them, they become zero."""
     steps: Steps = {}
     for arc in arcs:
@@ -50,6 +50,12 @@ def repair_flow(arcs: list[Arc]) -> None:
     if not all(_raise(arc, steps) for arc in arcs) or any(abs(a.count) > _LARGEST for a in arcs):
         for arc in arcs:
             arc.count = 0
+    entries = [arc for arc in arcs if arc.source == ENTRY]
+    if was_called and entries and not any(arc.count for arc in entries):
+        entry = min(entries, key=lambda arc: arc.flags & FAKE)
+        entry.count -= 1
+        _raise(entry, steps)  # which fails for an endless loop with no call in it
+        entry.count += 1
 
 
 def _block(number: int) -> int:
