@@ -13,10 +13,15 @@ from shmprof.protocol.source import Selector
 def command(socket: str | None, selector: Selector, everything: bool) -> None:
     """Delete counts and losses from the daemon.
 
-    Processes that are running stay attached, and count on from zero.
+    Processes that are running stay attached, and count on from zero. --window deletes that window
+    and nothing else, and --all deletes your windows too.
+
+    \b
+    Example:
+      shmprof forget --name web
     """
     if everything == bool(str(selector)):
-        raise click.UsageError("Give either --all, or any of --name, --label, --pid and --build.")
+        raise click.UsageError("Give either --all, or any of --name, --label, --pid, --build and --window.")
     with Collector.connect(socket) as collector:
-        count = collector.forget(selector.name, dict(selector.labels), selector.pid, selector.build)
-    click.echo(f"Forgot {count} series.")
+        count = collector.forget(selector.name, dict(selector.labels), selector.pid, selector.build, selector.window)
+    click.echo("Forgot the window." if selector.window else f"Forgot {count} series.")

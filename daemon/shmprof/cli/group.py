@@ -5,7 +5,8 @@ import importlib
 import click
 
 COMMANDS = ["daemon", "cc", "cargo", "flags", "run", "attach", "size"]
-COMMANDS += ["ps", "snapshot", "show", "export", "merge", "forget"]
+COMMANDS += ["ps", "snapshot", "show", "export", "merge", "subtract", "forget"]
+COMMANDS += ["window", "top", "report", "doctor", "completion"]
 
 
 class _LazyGroup(click.Group):

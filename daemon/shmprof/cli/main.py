@@ -46,13 +46,19 @@ def _dispatch() -> int:
 
             return run_cargo(mode, command)
 
-    if name != "run":  # which would pass it on
+    if name not in ("run", "window"):  # which would pass it on
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy starts threads that we never use
 
-    if name not in ("run", "daemon"):
+    if name not in ("run", "daemon", "top"):
         gc.disable()  # a short command leaves no cycles that are worth looking for
 
     from shmprof.cli.group import cli
+
+    if sys.stderr and sys.stderr.isatty() and name not in ("daemon", "top"):
+        from shmprof.cli.progress import with_bar
+        from shmprof.profile import progress
+
+        progress.listeners.append(with_bar)
 
     try:
         cli(prog_name="shmprof")

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 import click
 
-from shmprof.protocol.errors import MalformedError
+from shmprof.protocol.errors import MalformedError, ShmprofError
 from shmprof.protocol.source import Labels, Selector, decode_text, parse_labels
+from shmprof.protocol.windows import check_window_name
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -66,6 +67,29 @@ def output_option(command: Command) -> Command:
     return click.option("-o", "--output", required=True, metavar="FILE", help=text)(command)
 
 
+def build_option(command: Command) -> Command:
+    text = "Only this build, or ELF build id."
+    return click.option("--build", callback=_build, metavar="HEX", help=text)(command)
+
+
+def window_name(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+    try:
+        return None if value is None else check_window_name(_as_text(value))
+    except MalformedError as error:
+        raise click.BadParameter(error.cause) from None
+
+
+def complete_window(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+    from shmprof.control import Collector
+
+    try:
+        with Collector.connect(context.params.get("socket"), timeout=2) as collector:
+            names = [window.name for window in collector.windows()]
+    except ShmprofError:
+        return []
+    return [name for name in names if name.startswith(start) and name.isprintable()]
+
+
 def select_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add --socket and the SELECT options, and pass the latter on as one `selector`."""
 
@@ -75,14 +99,26 @@ def select_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option(
         "--pid", type=click.IntRange(1, 2**31 - 1), metavar="PID", help="Only this running process."
     )
+    @build_option
     @click.option(
-        "--build", callback=_build, metavar="HEX", help="Only this build, or ELF build id."
+        "--window",
+        callback=window_name,
+        shell_complete=complete_window,
+        metavar="NAME",
+        help="Only what ran in this window.",
     )
     @functools.wraps(command)
     def select(
-        name: str | None, labels: Labels, pid: int | None, build: str | None, **rest: Any
+        name: str | None,
+        labels: Labels,
+        pid: int | None,
+        build: str | None,
+        window: str | None,
+        **rest: Any,
     ) -> None:
-        command(selector=Selector(name, labels, pid, build), **rest)
+        if window and pid:
+            raise click.UsageError("A window does not tell processes apart: leave out --pid.")
+        command(selector=Selector(name, labels, pid, build, window), **rest)
 
     return select
 

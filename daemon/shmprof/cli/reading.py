@@ -16,6 +16,7 @@ import click
 
 from shmprof.cli.main import say
 from shmprof.control import Collector
+from shmprof.profile.progress import tracked
 from shmprof.protocol.errors import NoDaemonError, ShmprofError
 from shmprof.protocol.losses import Loss, LossKind
 from shmprof.protocol.source import Selector
@@ -42,15 +43,18 @@ def read_snapshot(
                     labels,
                     selector.pid,
                     selector.build,
+                    selector.window,
                     meanwhile=lambda: importlib.import_module(preload),
                 )
         except NoDaemonError:
-            if named_socket(socket) or selector.pid or not os.path.exists(DEFAULT_SNAPSHOT):
+            if named_socket(socket) or selector.pid or selector.window or not os.path.exists(DEFAULT_SNAPSHOT):
                 raise
         say("note", f"no daemon is running, so this reads ./{DEFAULT_SNAPSHOT}")
         files = [DEFAULT_SNAPSHOT]
     if selector.pid:
         raise click.UsageError("--pid selects a running process, and a file has none.")
+    if selector.window:
+        raise click.UsageError("A daemon keeps windows. For two files, use `shmprof subtract`.")
     from shmprof.formats.files import expand
     from shmprof.profile.snapshot import merge
 
@@ -63,7 +67,7 @@ def _load_each(files: Sequence[str], selector: Selector) -> Iterator[Snapshot]:
     from shmprof.formats.files import load
 
     first_with: dict[int, str] = {}
-    for path in files:
+    for path in tracked(files, "Reading files"):
         snapshot = load(path).select(selector)
         repeats = [
             Loss(
@@ -73,7 +77,7 @@ def _load_each(files: Sequence[str], selector: Selector) -> Iterator[Snapshot]:
                 detail=f"{first_with[one.epoch]} and {path}",
             )
             for one in snapshot.series
-            if one.epoch in first_with
+            if one.epoch in first_with and one.has_counted
         ]
         for one in snapshot.series:
             first_with.setdefault(one.epoch, path)

@@ -11,6 +11,7 @@ from shmprof.protocol.fields import Fields
 from shmprof.protocol.messages import Role
 from shmprof.protocol.processes import Listing
 from shmprof.protocol.source import Selector
+from shmprof.protocol.windows import Window
 from shmprof.transport import address, channel
 from shmprof.transport.descriptor import Descriptor
 from shmprof.transport.memory import read_payload
@@ -42,14 +43,15 @@ class Collector:
         labels: Mapping[str, str] | None = None,
         pid: int | None = None,
         build: str | None = None,
+        window: str | None = None,
         *,
         meanwhile: Callable[[], object] = lambda: None,
     ) -> "Snapshot":
         """
-        The counts of running and ended processes, or with `pid`, of one running process.
-        `meanwhile` is called while the daemon works.
+        The counts of running and ended processes, or with `pid`, of one running process. With
+        `window`, what ran in that one, so far if it is open. `meanwhile` is called while the daemon works.
         """
-        self._send("snapshot", _select(name, labels, pid, build))
+        self._send("snapshot", _select(name, labels, pid, build, window))
         # numpy loads while the daemon works, and `ps` does without it.
         from shmprof.profile.snapshot_file import decode_snapshot
 
@@ -72,10 +74,52 @@ class Collector:
         labels: Mapping[str, str] | None = None,
         pid: int | None = None,
         build: str | None = None,
+        window: str | None = None,
     ) -> int:
-        """Delete counts and losses, and return the number of series. Processes count on from 0."""
-        self._send("forget", _select(name, labels, pid, build))
+        """
+        Delete counts and losses, and return the number of series. Processes count on from 0. With
+        `window`, delete only that one, and with no argument, all of the caller's windows as well.
+        """
+        self._send("forget", _select(name, labels, pid, build, window))
         return self._receive()[0].get("series", int)
+
+    def start_window(
+        self,
+        window: str,
+        name: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        build: str | None = None,
+        *,
+        restart: bool = False,
+    ) -> Window:
+        """It replaces a stopped window of that name, or with `restart` an open one too."""
+        self._send("start", _select(name, labels, None, build, window), restart=restart)
+        return Window.from_fields(self._receive()[0])
+
+    def stop_window(self, window: str) -> Window:
+        self._send("stop", Selector(window=window))
+        return Window.from_fields(self._receive()[0])
+
+    @contextlib.contextmanager
+    def window(
+        self,
+        window: str,
+        name: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        build: str | None = None,
+    ) -> Iterator[None]:
+        """Keeps a window open for the length of a `with` block."""
+        self.start_window(window, name, labels, build)
+        try:
+            yield
+        finally:
+            self.stop_window(window)
+
+    def windows(self) -> list[Window]:
+        """The caller's own, oldest first."""
+        self._send("windows", Selector())
+        listed = Fields.unpack(self._receive()[1]).records("windows")
+        return [Window.from_fields(item) for item in listed]
 
     @contextlib.contextmanager
     def _talking(self) -> Iterator[None]:
@@ -88,9 +132,9 @@ class Collector:
                 "Check that it is running and not stopped, and see its log.",
             ) from error
 
-    def _send(self, op: str, selector: Selector) -> None:
+    def _send(self, op: str, selector: Selector, **more: object) -> None:
         """A daemon that turns a connection away says why, and may close before we have spoken."""
-        request = messages.request(Role.CONTROL, op, select=selector.to_fields())
+        request = messages.request(Role.CONTROL, op, select=selector.to_fields(), **more)
         with self._talking(), contextlib.suppress(BrokenPipeError, ConnectionResetError):
             channel.send(self._connection, request)
 
@@ -135,6 +179,6 @@ def open_attach_connection(socket: str | None = None) -> Descriptor:
 
 
 def _select(
-    name: str | None, labels: Mapping[str, str] | None, pid: int | None, build: str | None
+    name: str | None, labels: Mapping[str, str] | None, pid: int | None, build: str | None, window: str | None = None
 ) -> Selector:
-    return Selector(name, tuple(sorted((labels or {}).items())), pid, build)
+    return Selector(name, tuple(sorted((labels or {}).items())), pid, build, window)

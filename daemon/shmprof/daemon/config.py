@@ -112,6 +112,7 @@ class Limits:
     connections_per_user: int = _setting(50_000, _count)
     regions_per_user: int = _setting(50_000, _count)
     series_per_user: int = _setting(100_000, _count)
+    windows_per_user: int = _setting(50_000, _count)
     memory_per_user: int = _setting(32 << 30, _size)
     disk_per_user: int = _setting(16 << 30, _size)
 

@@ -3,9 +3,12 @@
 import contextlib
 import os
 import sqlite3
+import zlib
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-from shmprof.protocol.errors import ShmprofError, VersionError
+from shmprof.protocol.errors import MalformedError, ShmprofError, VersionError
+from shmprof.protocol.fields import Fields, pack
 
 _APPLICATION_ID = int.from_bytes(b"shmp", "big")
 _NO_ROOM = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN}
@@ -29,6 +32,19 @@ def no_room(path: str, reason: object) -> StateError:
 
 def damaged(path: str, reason: object) -> StateError:
     return StateError(f"{path} is damaged: {reason}", RESTORE)
+
+
+def seal(fields: dict[str, Any]) -> bytes:
+    """SQLite checks its own structure, but not what is in a blob."""
+    data = pack(fields)
+    return data + zlib.crc32(data).to_bytes(4, "little")
+
+
+def unseal(blob: bytes) -> Fields:
+    data = memoryview(blob)[:-4]
+    if zlib.crc32(data).to_bytes(4, "little") != blob[-4:]:
+        raise MalformedError("a stored value does not match its checksum")
+    return Fields.unpack(data)
 
 
 class Database:
@@ -89,6 +105,18 @@ class Database:
             if code in _NO_ROOM or code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_BUSY):
                 raise no_room(self.path, error) from error
             raise damaged(self.path, error) from error
+
+    @contextlib.contextmanager
+    def checked(self) -> Iterator[None]:
+        """For decoding what is stored."""
+        try:
+            yield
+        except MalformedError as error:
+            raise damaged(self.path, error.cause) from error
+
+    def rows(self, query: str, values: tuple[object, ...] = ()) -> list[Any]:
+        with self.explained():
+            return self.connection.execute(query, values).fetchall()
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:

@@ -18,8 +18,10 @@ from shmprof.daemon.readings import Readings
 from shmprof.daemon.region import Region
 from shmprof.daemon.registry import Registry
 from shmprof.daemon.state import State
+from shmprof.daemon.windows import Windows
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.source import Selector, Source
+from shmprof.protocol.windows import Window
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -40,6 +42,7 @@ class Keeper:
         self._config = config
         self._readings = Readings(state.store, state.builds, config.limits, boot)
         self.ledger = Ledger(state, self._readings, config.limits)
+        self.windows = Windows(state, self.ledger, config.limits)
         self._thread = ThreadPoolExecutor(1, "ledger")
         self._turn = asyncio.Lock()
         self._user_turns: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -76,6 +79,11 @@ class Keeper:
 
     async def forget(self, peer: Peer, selector: Selector) -> int:
         async with self.view(peer, selector) as view:
+            if selector.window is not None or selector == Selector():
+                await self.run(self.windows.forget, peer.uid, selector.window)
+            if selector.window is not None:
+                await self._collect_manifests()
+                return 0
             count = await self.run(self.ledger.forget, view)
             for loss in self._registry.take_losses():
                 if selector.build or selector.pid or not view.shows(loss.source):
@@ -83,6 +91,19 @@ class Keeper:
             await self._attempt(self._sweep())
             await self._collect_manifests()
             return count
+
+    async def start_window(self, peer: Peer, selector: Selector, name: str, again: bool) -> Window:
+        async with self.view(peer, selector) as view:
+            self._quotas.check_window(peer.uid)
+            window = await self.run(self.windows.start, view, peer.uid, name, again)
+            self._quotas.count_stored(peer.uid, window.size)
+            return window
+
+    async def stop_window(self, peer: Peer, name: str) -> Window:
+        async with self.view(peer, Selector()) as view:
+            freed, window = await self.run(self.windows.stop, view, peer.uid, name)
+            self._quotas.count_stored(peer.uid, window.size - freed)
+            return window
 
     async def take_over(self, unfolded: list[Region], folded: list[Region]) -> None:
         """Hold what recovery found, and finish the folds that were cut short."""

@@ -9,7 +9,8 @@ import contextlib
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass, field
 from typing import Any
 
 from shmprof.daemon.backings import Name
@@ -20,6 +21,7 @@ from shmprof.daemon.readings import Readings
 from shmprof.daemon.region import Region
 from shmprof.daemon.state import State
 from shmprof.daemon.store import Mark
+from shmprof.profile.difference import GOING_ON
 from shmprof.profile.encoding import encode_series
 from shmprof.profile.series import Series, SeriesKey, Totals
 from shmprof.profile.snapshot_file import encode_parts
@@ -33,9 +35,14 @@ log = logging.getLogger(__name__)
 # A fold adds this many bytes of counters up in memory before it writes them.
 _FOLD_BUFFER = 64 << 20
 
-# While a process runs, these go on costing counts, and so cannot be forgotten.
-_GOING_ON = {LossKind.DAMAGED, LossKind.UNRECOVERED, LossKind.UNDELIVERED, LossKind.DROPPED}
-_GOING_ON |= {LossKind.DIVERTED, LossKind.SHARED}
+
+@dataclass
+class Tally:
+    """What reading the series has shown beside them. `going_on` are among the `losses`."""
+
+    losses: list[Loss] = field(default_factory=list)
+    going_on: list[Loss] = field(default_factory=list)
+    running: set[SeriesKey] = field(default_factory=set)
 
 
 class View:
@@ -52,6 +59,7 @@ class View:
         self.owner = owner
         self.selector = selector
         self.ended = ended
+        self._all_regions = regions
         self.regions = [
             region
             for region in regions
@@ -62,6 +70,9 @@ class View:
         ]
         self.includes_stored = selector.pid is None
         self.unsaved_losses = list(unsaved_losses)
+
+    def selecting(self, selector: Selector) -> "View":
+        return View(self.owner, selector, self._all_regions, self.ended, self.unsaved_losses)
 
     def shows(self, source: Source) -> bool:
         return self.owner in (None, source.owner) and self.selector.matches_source(source)
@@ -76,8 +87,27 @@ class Ledger:
         self._released: list[int] = []
 
     def snapshot(self, view: View) -> bytes:
-        """A snapshot file. It goes source by source, so that few arrays exist at a time."""
-        now = time.time()
+        now, tally = time.time(), Tally()
+        return self.encode(self.series(view, tally), tally.losses, now, None)
+
+    def encode(
+        self, series: Iterable[Series], losses: Iterable[Loss], end: float, start: float | None
+    ) -> bytes:
+        """A snapshot file. `losses` is read only after the series."""
+        encoded: list[dict[str, Any]] = []
+        manifests: dict[str, Manifest] = {}
+        size = 0
+        for one in series:
+            encoded.append(encode_series(one))
+            size += sum(len(words["values"]) for words in encoded[-1]["segments"].values())
+            if (build := one.layout.build) not in manifests:
+                manifests[build] = self._state.builds.manifest(build)
+                size += len(manifests[build].data)
+            check_snapshot_size(self._limits, size)
+        return encode_parts(encoded, manifests.values(), combine_losses(losses), end, start)
+
+    def series(self, view: View, tally: Tally) -> Iterator[Series]:
+        """It goes source by source, so that few arrays exist at a time."""
         work: defaultdict[Source, tuple[list[SeriesKey], list[Region]]] = defaultdict(
             lambda: ([], [])
         )
@@ -86,32 +116,25 @@ class Ledger:
         for region in view.regions:
             work[region.writer.source][1].append(region)
 
-        losses = self._stored_losses(view)
-        encoded: list[dict[str, Any]] = []
-        manifests: dict[str, Manifest] = {}
-        size = 0
+        tally.losses += self._stored_losses(view)
         for keys, regions in work.values():
-            for series in self._add_up(keys, regions, view, losses):
-                key = series.key
+            for series in self._add_up(keys, regions, view, tally):
                 # One process's counts are no state of the whole series, so their epoch differs.
-                series.epoch = self._store.epoch(key) ^ (view.selector.pid or 0)
-                encoded.append(encode_series(series))
-                size += sum(len(words["values"]) for words in encoded[-1]["segments"].values())
-                if key.build not in manifests:
-                    manifests[key.build] = self._state.builds.manifest(key.build)
-                    size += len(manifests[key.build].data)
-                check_snapshot_size(self._limits, size)
+                series.epoch = self._store.epoch(series.key) ^ (view.selector.pid or 0)
+                yield series
         with contextlib.suppress(StateError):  # a full disk must not stop anyone from reading
-            self._store.save_epochs(now)
-        return encode_parts(encoded, manifests.values(), combine_losses(losses), now)
+            self._store.save_epochs(time.time())
 
     def _add_up(
-        self, stored: list[SeriesKey], regions: list[Region], view: View, losses: list[Loss]
+        self, stored: list[SeriesKey], regions: list[Region], view: View, tally: Tally
     ) -> Iterator[Series]:
         totals = Totals()
         for region in regions:
             reading = self._readings.current(region, region in view.ended)
-            losses += reading.losses
+            tally.losses += reading.losses
+            if region not in view.ended:
+                tally.going_on += [loss for loss in reading.losses if loss.kind in GOING_ON]
+                tally.running.update(reading.series)
             for series in reading.series.values():
                 if view.selector.matches_build(series.layout):
                     totals.absorb(series)
@@ -146,7 +169,7 @@ class Ledger:
         return [loss for loss in losses if view.includes_stored and view.shows(loss.source)]
 
     @contextlib.contextmanager
-    def _transaction(self) -> Iterator[None]:
+    def transaction(self) -> Iterator[None]:
         """For counts from regions, whose manifests and records must be on disk before they are."""
         with self._store.transaction():
             yield
@@ -163,7 +186,7 @@ class Ledger:
                 self._store.add_counts(series, now)
             totals.clear()
 
-        with self._transaction():
+        with self.transaction():
             self._store.clear_folded(self._released)
             losses = list(losses)
             buffered = 0
@@ -195,7 +218,7 @@ class Ledger:
         self._released += [region.id for region in regions]
 
     def checkpoint(self, regions: Sequence[Region]) -> None:
-        with self._transaction():
+        with self.transaction():
             for region in regions:
                 try:
                     reading = self._readings.everything(region, ended=False)
@@ -211,7 +234,7 @@ class Ledger:
     def forget(self, view: View) -> int:
         """End the epochs of the selected series, and return how many there were."""
         keys = set(self._stored_keys(view))
-        with self._transaction():
+        with self.transaction():
             for region in view.regions:
                 keys |= self._set_floor(region, view)
             for key in keys:
@@ -235,7 +258,7 @@ class Ledger:
         }
         floor.update(chosen)
         if not view.selector.build:
-            past = (loss for loss in reading.losses if ended or loss.kind not in _GOING_ON)
+            past = (loss for loss in reading.losses if ended or loss.kind not in GOING_ON)
             losses = combine_losses(past)
         self._store.set_mark(region.id, Mark.FLOOR, region.owner, floor, losses)
         return set(chosen)
@@ -262,11 +285,16 @@ class Ledger:
                 if not expired:
                     self._store.add_losses([Loss(key.source, LossKind.EVICTED, now)], now)
             self._store.expire_losses(now - retention.age)
+            self._store.windows.expire(now - retention.age)
         if deleted:
             log.info("retention deleted %d series", deleted)
         return bool(deleted)
 
     def stored_builds(self) -> tuple[set[tuple[int, str]], set[str]]:
-        """The builds that each owner has totals of, and all that anything stored refers to."""
+        """The builds that each owner has counts of, and all that anything stored refers to."""
         owned = {(one.key.source.owner, one.key.build) for one in self._store.series(None)}
+        with self._store.transaction():
+            self._store.windows.remove_unused_rosters()
+        for member in self._store.windows.all_rosters():
+            owned.add((member.get("owner", int), member.get("build", str)))
         return owned, {build for _, build in owned} | self._store.marked_builds()

@@ -42,6 +42,12 @@ def check_snapshot_size(limits: Limits, size: int) -> None:
         raise _over(errno.EFBIG, what, "snapshot_size", limits.snapshot_size, advice)
 
 
+def check_window_count(limits: Limits, owner: int, count: int) -> None:
+    if count >= limits.windows_per_user:
+        what, advice = f"user {owner} has too many windows", "Run `shmprof forget --window NAME`"
+        raise _over(errno.EDQUOT, what, "windows_per_user", limits.windows_per_user, advice)
+
+
 class Quotas:
     def __init__(self, limits: Limits, builds: Builds) -> None:
         self._limits = limits
@@ -121,6 +127,14 @@ class Quotas:
         if stored + self._files[owner] + more > limit:
             what = f"user {owner} would have too much in the state directory"
             raise _over(errno.EDQUOT, what, "disk_per_user", limit, "Run `shmprof forget`")
+
+    def check_window(self, owner: int) -> None:
+        self._check_disk(owner, 0)
+
+    def count_stored(self, owner: int, change: int) -> None:
+        """Keeps `stored` about right until it is next measured."""
+        usage = self.stored.get(owner, Usage())
+        self.stored[owner] = Usage(usage.series, usage.size + change)
 
     def count_region(self, region: Region, change: int) -> None:
         self._regions[region.owner] += change

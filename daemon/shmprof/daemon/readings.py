@@ -1,15 +1,15 @@
 """What a held region contributes. One that is unreadable costs its own counts, and no others."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from shmprof.daemon.builds import Builds
 from shmprof.daemon.config import Limits
 from shmprof.daemon.region import Region
 from shmprof.daemon.store import Mark, Store
+from shmprof.profile.difference import losses_since
 from shmprof.profile.region_reader import Reading, RegionReader, find_losses, read_region
 from shmprof.protocol.errors import MalformedError
-from shmprof.protocol.losses import Loss, LossKind, combine_losses
+from shmprof.protocol.losses import Loss, LossKind
 from shmprof.protocol.manifest import Layout, Rule
 from shmprof.protocol.processes import Process
 from shmprof.protocol.region import Entry
@@ -86,9 +86,10 @@ class Readings:
         for key, earlier in floor.items():
             if series := reading.series.get(key):
                 series.subtract(earlier)
-                if not series.runs and not any(words.any() for words in series.segments.values()):
+                if not series.has_counted:
                     del reading.series[key]
-        reading.losses = _without(reading.losses, forgotten)
+        if forgotten:
+            reading.losses = losses_since(reading.losses, forgotten)
         return reading
 
     def glance(self, region: Region, ended: bool) -> tuple[Process, list[Loss]]:
@@ -105,7 +106,7 @@ class Readings:
             except _UNREADABLE as error:
                 losses = [region.writer.loss(LossKind.DAMAGED, _describe(error))]
         if losses:
-            losses = _without(losses, self._store.mark(region.id, Mark.FLOOR)[1])
+            losses = losses_since(losses, self._store.mark(region.id, Mark.FLOOR)[1])
         writer, sizes = region.writer, {entry.key: entry.words for entry in entries}
         where = (writer.source, writer.pid, region.backing, writer.attached_at)
         return Process(*where, len(sizes), sum(sizes.values())), losses
@@ -133,14 +134,3 @@ class Readings:
 
 def _describe(error: Exception) -> str:
     return error.cause if isinstance(error, MalformedError) else repr(error)
-
-
-def _without(losses: list[Loss], forgotten: list[Loss]) -> list[Loss]:
-    if not forgotten:
-        return losses
-    before = {loss.kind: loss.times for loss in forgotten}
-    return [
-        replace(loss, times=loss.times - before.get(loss.kind, 0))
-        for loss in combine_losses(losses)
-        if loss.times > before.get(loss.kind, 0)
-    ]

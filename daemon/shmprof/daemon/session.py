@@ -8,7 +8,7 @@ import os
 import socket
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shmprof.daemon.access import Peer
 from shmprof.daemon.builds import Builds
@@ -25,6 +25,7 @@ from shmprof.protocol.fields import Fields, pack
 from shmprof.protocol.losses import LossKind
 from shmprof.protocol.messages import Claim, Role
 from shmprof.protocol.source import Selector, Source
+from shmprof.protocol.windows import check_window_name
 from shmprof.transport.memory import create_memfd, is_sealed_memfd, read_payload, write_payload
 
 log = logging.getLogger(__name__)
@@ -210,7 +211,25 @@ class Session:
         self._connection.send(messages.reply("payload"), payload)
 
     async def _snapshot(self, message: Message) -> None:
-        await self._answer(message, self._services.keeper.ledger.snapshot)
+        keeper, name = self._services.keeper, _selector(message).window
+        if name is None:
+            await self._answer(message, keeper.ledger.snapshot)
+        else:
+            await self._answer(message, lambda view: keeper.windows.snapshot(view, self._peer.uid, name))
+
+    async def _windows(self, message: Message) -> None:
+        await self._answer(message, lambda _: self._services.keeper.windows.listing(self._peer.uid))
+
+    async def _start(self, message: Message) -> None:
+        selector, again = _selector(message), bool(message.fields.optional("restart", bool))
+        name, selector = check_window_name(selector.window or ""), replace(selector, window=None)
+        window = await self._services.keeper.start_window(self._peer, selector, name, again)
+        self._connection.send(messages.reply("window", **window.to_fields()))
+
+    async def _stop(self, message: Message) -> None:
+        name = check_window_name(_selector(message).window or "")
+        window = await self._services.keeper.stop_window(self._peer, name)
+        self._connection.send(messages.reply("window", **window.to_fields()))
 
     async def _ps(self, message: Message) -> None:
         ledger = self._services.keeper.ledger
@@ -218,6 +237,8 @@ class Session:
 
     async def _forget(self, message: Message) -> None:
         selector = _selector(message)
+        if selector.window is not None and selector != Selector(window=selector.window):
+            raise MalformedError("a window is forgotten whole", "Give --window alone.")
         count = await self._services.keeper.forget(self._peer, selector)
         log.info("user %d forgot %d series (%s)", self._peer.uid, count, str(selector) or "all")
         self._connection.send(messages.reply("forgotten", series=count))
@@ -227,6 +248,8 @@ def _selector(message: Message) -> Selector:
     selector = Selector.from_fields(Fields(message.fields.get("select", dict)))
     if selector.pid is not None and not 0 < selector.pid < 2**31:
         raise MalformedError(f"{selector.pid} is no process id", "See `shmprof ps`.")
+    if selector.window is not None and selector.pid is not None:
+        raise MalformedError("a window does not tell processes apart", "Leave out --pid.")
     return selector
 
 
@@ -238,4 +261,7 @@ _OPERATIONS: dict[str, tuple[Role, Callable[[Session, Message], Awaitable[None]]
     "snapshot": (Role.CONTROL, Session._snapshot),
     "ps": (Role.CONTROL, Session._ps),
     "forget": (Role.CONTROL, Session._forget),
+    "windows": (Role.CONTROL, Session._windows),
+    "start": (Role.CONTROL, Session._start),
+    "stop": (Role.CONTROL, Session._stop),
 }

@@ -1,14 +1,14 @@
-"""totals.db: the counts of folded regions, losses, checkpoints and floors. One thread uses it."""
+"""totals.db: the counts of folded regions, losses and marks. One thread uses it."""
 
 import contextlib
 import secrets
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from shmprof.daemon.database import Database, StateError, damaged
+from shmprof.daemon.database import Database, StateError, seal, unseal
+from shmprof.daemon.window_store import SCHEMA, WindowStore
 from shmprof.profile.encoding import decode_series, encode_series
 from shmprof.profile.series import EPOCH_LIMIT, Series, SeriesKey, Totals
 from shmprof.protocol.errors import MalformedError
@@ -35,8 +35,9 @@ MIGRATIONS = [
         region INTEGER NOT NULL, kind TEXT NOT NULL, owner INTEGER NOT NULL, reading BLOB NOT NULL,
         UNIQUE (region, kind)
     );
-    CREATE TABLE folded (region INTEGER PRIMARY KEY)
+    CREATE TABLE folded (region INTEGER PRIMARY KEY);
     """
+    + SCHEMA
 ]
 
 
@@ -64,6 +65,8 @@ class Store:
 
     def __init__(self, path: str, find_layout: Callable[[str], Layout]) -> None:
         self._database = Database(path, MIGRATIONS, "FULL")
+        self._rows, self._checked = self._database.rows, self._database.checked
+        self.windows = WindowStore(self._database)
         self._find_layout = find_layout
         self._unsaved_epochs: dict[SeriesKey, int] = {}
         self.instance: str = self._rows("SELECT id FROM instance")[0][0]
@@ -93,7 +96,7 @@ class Store:
         if not rows or rows[0][0] is None:
             return None
         try:
-            return decode_series(_unseal(rows[0][0]), self._find_layout)
+            return decode_series(unseal(rows[0][0]), self._find_layout)
         except MalformedError as error:
             raise StateError(
                 f"{self._database.path} is damaged in the series {key.source}: {error.cause}",
@@ -123,7 +126,7 @@ class Store:
             *_key(series.key),
             self.epoch(series.key),
             now,
-            _seal(encode_series(total or series)),
+            seal(encode_series(total or series)),
         )
         self._rows("REPLACE INTO series VALUES (?,?,?,?,?,?)", row)
 
@@ -139,15 +142,15 @@ class Store:
     def losses(self, owner: int | None) -> list[Loss]:
         with self._checked():
             rows = self._rows_of(owner, "SELECT loss FROM losses")
-            return [Loss.from_fields(_unseal(loss)) for (loss,) in rows]
+            return [Loss.from_fields(unseal(loss)) for (loss,) in rows]
 
     def add_losses(self, losses: Iterable[Loss], now: float) -> None:
         for loss in combine_losses(losses):
             key = (*_source_key(loss.source), str(loss.kind))
             rows = self._rows("SELECT loss FROM losses WHERE owner=? AND source=? AND kind=?", key)
             with self._checked():
-                (total,) = combine_losses([*(Loss.from_fields(_unseal(r[0])) for r in rows), loss])
-            row = (*key, now, _seal(total.to_fields()))
+                (total,) = combine_losses([*(Loss.from_fields(unseal(r[0])) for r in rows), loss])
+            row = (*key, now, seal(total.to_fields()))
             self._rows("REPLACE INTO losses VALUES (?,?,?,?,?)", row)
 
     def remove_losses(self, source: Source) -> None:
@@ -167,7 +170,7 @@ class Store:
             return totals, []
         rows = self._rows("SELECT reading FROM marks WHERE region=? AND kind=?", (region, kind))
         with self._checked():
-            fields = _unseal(rows[0][0])
+            fields = unseal(rows[0][0])
             for item in fields.records("series"):
                 totals.absorb(decode_series(item, self._find_layout))
             return totals, [Loss.from_fields(item) for item in fields.records("losses")]
@@ -177,7 +180,7 @@ class Store:
     ) -> None:
         """A mark replaces the one before it. One that has not changed is not written again."""
         series = [encode_series(one) for one in totals.values()]
-        reading = _seal({"series": series, "losses": [loss.to_fields() for loss in losses]})
+        reading = seal({"series": series, "losses": [loss.to_fields() for loss in losses]})
         self._rows(
             "INSERT INTO marks VALUES (?,?,?,?) ON CONFLICT (region, kind)"
             " DO UPDATE SET reading = excluded.reading WHERE reading != excluded.reading",
@@ -190,7 +193,7 @@ class Store:
         with self._checked(), self._database.explained():
             rows = self._database.connection.execute("SELECT reading FROM marks")
             return {
-                item.get("build", str) for (row,) in rows for item in _unseal(row).records("series")
+                item.get("build", str) for (row,) in rows for item in unseal(row).records("series")
             }
 
     def folded(self) -> set[int]:
@@ -211,13 +214,11 @@ class Store:
             "SELECT owner, sum(rows), total(size) FROM ("
             " SELECT owner, 1 AS rows, length(counts) AS size FROM series UNION ALL"
             " SELECT owner, 1, length(loss) FROM losses UNION ALL"
+            " SELECT owner, 0, size FROM windows UNION ALL"
+            " SELECT owner, 0, length(series) FROM rosters UNION ALL"
             " SELECT owner, 0, length(reading) FROM marks) GROUP BY owner"
         )
         return {owner: Usage(series, int(size)) for owner, series, size in rows}
-
-    def _rows(self, query: str, values: tuple[object, ...] = ()) -> list[Any]:
-        with self._database.explained():
-            return self._database.connection.execute(query, values).fetchall()
 
     def _rows_of(self, owner: int | None, query: str) -> list[Any]:
         return (
@@ -227,13 +228,6 @@ class Store:
     def _source(self, packed: bytes) -> Source:
         with self._checked():
             return Source.from_fields(Fields.unpack(packed))
-
-    @contextlib.contextmanager
-    def _checked(self) -> Iterator[None]:
-        try:
-            yield
-        except MalformedError as error:
-            raise damaged(self._database.path, error.cause) from error
 
 
 _SERIES = "owner=? AND source=? AND build=?"
@@ -245,16 +239,3 @@ def _source_key(source: Source) -> tuple[int, bytes]:
 
 def _key(key: SeriesKey) -> tuple[int, bytes, str]:
     return *_source_key(key.source), key.build
-
-
-def _seal(fields: dict[str, Any]) -> bytes:
-    """SQLite checks its own structure, but not what is in a blob."""
-    data = pack(fields)
-    return data + zlib.crc32(data).to_bytes(4, "little")
-
-
-def _unseal(blob: bytes) -> Fields:
-    data = memoryview(blob)[:-4]
-    if zlib.crc32(data).to_bytes(4, "little") != blob[-4:]:
-        raise MalformedError("a stored value does not match its checksum")
-    return Fields.unpack(data)

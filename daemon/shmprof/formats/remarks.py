@@ -5,8 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from shmprof.profile.series import Series
+from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.errors import ShmprofError
-from shmprof.protocol.manifest import Layout
+from shmprof.protocol.manifest import Layout, Rule
+
+_NO_MARKS = {"alignments", "order"}  # hints for GCC, which no report shows
 
 
 @dataclass
@@ -23,6 +26,21 @@ class Remarks:
                 "room for, so counts there are lower bounds. `shmprof show` gives each one's "
                 "error, and SHMPROF_VALUES makes more room"
             )
+
+
+def first_run_notes(snapshot: Snapshot) -> list[str]:
+    """A mark that was set before a window began cannot be set again in it."""
+    marking = {
+        series.source.name
+        for series in snapshot.series
+        if any(rule != Rule.SUM and name not in _NO_MARKS for name, rule in series.layout.rules.items())
+    }
+    if not (marking and snapshot.started_at):
+        return []
+    return [
+        f"{some_of(sorted(marking))} has counters that record only whether code has run, so of "
+        "those this period shows only what ran for the first time in it"
+    ]
 
 
 def title_of(series: Series) -> str:

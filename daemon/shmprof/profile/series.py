@@ -38,6 +38,10 @@ class Series:
     def key(self) -> SeriesKey:
         return SeriesKey(self.source, self.layout.build)
 
+    @property
+    def has_counted(self) -> bool:
+        return bool(self.runs) or any(words.any() for words in self.segments.values())
+
     def copy(self) -> "Series":
         segments = {name: words.copy() for name, words in self.segments.items()}
         return replace(self, segments=segments, peak_sum=dict(self.peak_sum))

@@ -39,7 +39,8 @@ _OTHER_FILES = {
 
 def encode_snapshot(snapshot: Snapshot) -> bytes:
     series = map(encode_series, snapshot.series)
-    return encode_parts(series, snapshot.manifests.values(), snapshot.losses, snapshot.taken_at)
+    times = (snapshot.taken_at, snapshot.started_at)
+    return encode_parts(series, snapshot.manifests.values(), snapshot.losses, *times)
 
 
 def encode_parts(
@@ -47,11 +48,13 @@ def encode_parts(
     manifests: Iterable[Manifest],
     losses: Iterable[Loss],
     taken_at: float,
+    started_at: float | None,
 ) -> bytes:
     """For a writer that encodes its series one by one, and never holds all of their arrays."""
     payload = pack(
         {
             "taken_at": taken_at,
+            "started_at": started_at,
             "manifests": [manifest.data for manifest in manifests],
             "series": list(series),
             "losses": [loss.to_fields() for loss in losses],
@@ -89,6 +92,7 @@ def decode_snapshot(data: bytes) -> Snapshot:
         manifests,
         [Loss.from_fields(item) for item in fields.records("losses")],
         fields.get("taken_at", float),
+        fields.optional("started_at", float),
     )
 
 

@@ -1,17 +1,18 @@
 """The view of `shmprof show`: each series, with its busiest functions."""
 
-import fnmatch
 import os
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from shmprof.formats.demangling import display_name, matches
 from shmprof.formats.functions import list_functions
 from shmprof.formats.listing import Functions
+from shmprof.formats.remarks import first_run_notes
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.text import printable
 from shmprof.report.processes import loss_lines
 from shmprof.report.table import table
+from shmprof.report.times import period
 
 _VALUES_SHOWN = 5
 
@@ -25,7 +26,7 @@ def summarise(
         listed = [
             at
             for at, (name, count) in enumerate(zip(functions.names, functions.counts, strict=True))
-            if (_matches(name, globs) if globs else count)
+            if (matches(name, globs) if globs else count)
         ]
         series.append(
             one.source.to_fields()
@@ -44,7 +45,7 @@ def summarise(
             }
         )
     losses = [loss.to_fields() for loss in snapshot.losses]
-    return {"taken_at": snapshot.taken_at, "series": series, "losses": losses}
+    return {"started_at": snapshot.started_at, "taken_at": snapshot.taken_at, "series": series, "losses": losses, "notes": first_run_notes(snapshot)}
 
 
 def _describe(functions: Functions, at: int) -> dict[str, Any]:
@@ -52,28 +53,25 @@ def _describe(functions: Functions, at: int) -> dict[str, Any]:
         vars(site) | {"values": [{"value": value, "count": count} for value, count in site.values]}
         for site in functions.sites(at)
     ]
-    described = {"name": functions.names[at], "count": functions.counts[at]}
+    described = {"name": functions.names[at], "demangled": display_name(functions.names[at]), "count": functions.counts[at]}
     return described | ({"sites": sites} if sites else {})
 
 
-def _matches(name: str, globs: Sequence[str]) -> bool:
-    """A static function's name starts with its file, which the glob need not give."""
-    bare = re.split("[:;]", name)[-1]
-    return any(fnmatch.fnmatchcase(text, glob) for glob in globs for text in (name, bare))
-
-
 def count_lines(snapshot: Snapshot, summary: dict[str, Any]) -> Iterator[str]:
+    if snapshot.started_at:
+        yield f"What ran in {period(*snapshot.period)}"
     yield from loss_lines(snapshot.losses)
+    yield from (f"note: {printable(note)}" for note in summary["notes"])
     for index, (one, series) in enumerate(zip(snapshot.series, summary["series"], strict=True)):
-        if index or snapshot.losses:
+        if index or snapshot.losses or snapshot.started_at:
             yield ""
         yield printable(f"{one.source}  {series['binary'] or ''}")
         yield (
             f"build {series['build'][:12]}, {printable(series['kind'])}, "
-            f"{one.runs} {'process' if one.runs == 1 else 'processes'}, "
+            f"{one.runs} {'new ' * bool(snapshot.started_at)}process{'es' * (one.runs != 1)}, "
             f"{series['functions_run']} of {series['functions_total']} functions ran"
         )
-        if rows := [[function["count"], function["name"]] for function in series["functions"]]:
+        if rows := [[function["count"], function["demangled"]] for function in series["functions"]]:
             heading, *lines = table([series["measure"].upper(), "FUNCTION"], rows)
             yield f"  {heading}"
             indent = " " * (4 + heading.index("FUNCTION"))
@@ -89,7 +87,7 @@ def _site_lines(site: dict[str, Any]) -> Iterator[str]:
     estimate = f", estimated: each count may be up to {site['error']} higher" * bool(site["error"])
     yield f"{site['kind']} site {site['number']}, ran {site['total']} times{estimate}"
     for value in site["values"][:_VALUES_SHOWN]:
-        label = "(not instrumented)" if value["value"] is None else printable(str(value["value"]))
+        label = "(not instrumented)" if value["value"] is None else printable(display_name(str(value["value"])))
         yield f"  {value['count']:>{len(str(site['total']))}}  {label}"
     if more := len(site["values"][_VALUES_SHOWN:]):
         yield f"  and {more} more (--json shows all)"

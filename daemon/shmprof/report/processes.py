@@ -8,6 +8,7 @@ from shmprof.protocol.processes import Listing
 from shmprof.protocol.source import format_labels
 from shmprof.protocol.text import printable
 from shmprof.report.table import table
+from shmprof.report.times import age
 
 _HEADINGS = ("PID", "USER", "NAME", "LABELS", "BACKING", "MODULES", "COUNTERS", "ATTACHED")
 
@@ -23,7 +24,7 @@ def process_lines(listing: Listing, now: float) -> Iterator[str]:
             process.backing,
             process.modules,
             process.counters,
-            _age(now - process.attached_at),
+            age(now - process.attached_at),
         ]
         for process in listing.processes
     ]
@@ -43,10 +44,3 @@ def _user(uid: int) -> str:
         return pwd.getpwuid(uid).pw_name
     except (KeyError, OverflowError):
         return str(uid)
-
-
-def _age(seconds: float) -> str:
-    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds // length:.0f} {unit} ago"
-    return f"{max(seconds, 0):.0f} s ago"

@@ -66,12 +66,16 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True)
 class Selector:
-    """All given parts must match. `build` is the start of our build hash or of an ELF build id."""
+    """
+    All given parts must match. `build` is the start of our build hash or of an ELF build id. With a
+    `window`, they select from what ran in it.
+    """
 
     name: str | None = None
     labels: Labels = ()
     pid: int | None = None
     build: str | None = None
+    window: str | None = None
 
     def matches_source(self, source: Source) -> bool:
         return self.name in (None, source.name) and set(self.labels) <= set(source.labels)
@@ -88,6 +92,7 @@ class Selector:
             tuple(sorted(labels.items())),
             fields.optional("pid", int),
             fields.optional("build", str),
+            fields.optional("window", str),
         )
 
     def to_fields(self) -> dict[str, Any]:
@@ -96,9 +101,11 @@ class Selector:
             "labels": dict(self.labels),
             "pid": self.pid,
             "build": self.build,
+            "window": self.window,
         }
 
     def __str__(self) -> str:
         options = [("name", self.name), ("pid", self.pid), ("build", self.build)]
+        options += [("window", self.window)]
         options += [("label", f"{key}={value}") for key, value in self.labels]
         return " ".join(f"--{option} {value}" for option, value in options if value is not None)

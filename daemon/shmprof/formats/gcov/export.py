@@ -18,6 +18,7 @@ from shmprof.formats.gcov.races import note_races
 from shmprof.formats.gcov.stock import NAME as STOCK
 from shmprof.formats.lines import Lines
 from shmprof.formats.remarks import Remarks, some_of, unreadable
+from shmprof.profile.progress import tracked
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.errors import ShmprofError
 
@@ -60,7 +61,7 @@ def _add_up(snapshot: Snapshot, remarks: Remarks) -> list[_Total]:
 
 def _with_notes(snapshot: Snapshot, finder: NotesFinder, remarks: Remarks) -> list[_Total]:
     totals, names = _add_up(snapshot, remarks), []
-    for total in totals:
+    for total in tracked(totals, "Reading .gcno files"):
         try:
             total.notes = finder.find(total.counts)
         except ShmprofError as error:

@@ -1,5 +1,6 @@
 """The .gcno file, in which the compiler notes each function's name and flow graph."""
 
+import functools
 import os
 import struct
 from dataclasses import dataclass
@@ -45,6 +46,13 @@ class Graphs:
 
 
 def read_gcno(path: str) -> Graphs:
+    """`top` asks for the same files again and again."""
+    status = os.stat(path)
+    return _read(path, (status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns))
+
+
+@functools.lru_cache(maxsize=4096)
+def _read(path: str, version: object) -> Graphs:
     with open(path, "rb") as file:
         data = file.read(len(MAGIC))
         if data != MAGIC:

@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from shmprof.formats.lines import Lines
+from shmprof.profile.progress import tracked
 from shmprof.protocol.errors import ShmprofError
 
-_FILES_A_CALL = 500
+_FILES_A_CALL = 50
 _OTHER_MINOR_VERSION = 3  # its exit status, after doing the work all the same
 
 
@@ -49,7 +50,7 @@ def _version_of(path: str) -> int:
 
 def add_lines(gcov: str, files: Sequence[tuple[bytes, bytes]], into: Lines) -> None:
     """`files` has the contents of each .gcno with those of its .gcda."""
-    for first in range(0, len(files), _FILES_A_CALL):
+    for first in tracked(range(0, len(files), _FILES_A_CALL), "Running gcov"):
         with tempfile.TemporaryDirectory(prefix="shmprof-") as directory:
             names = []
             for number, (gcno, gcda) in enumerate(files[first : first + _FILES_A_CALL]):

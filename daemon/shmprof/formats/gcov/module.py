@@ -45,6 +45,8 @@ def objects_of(manifest: Manifest, series: Series) -> Iterator[Object]:
         raise MalformedError(f"its objects do not each have the path of a {SUFFIX} file")
     if arrays[:, 0].sum() > series.layout.words + series.layout.sites:
         raise MalformedError("its functions have more counters than it has")
+    # In a window, the largest arcs of its two ends need not be the same arc.
+    sum_max = max(series.peak_sum.get(SEGMENTS[ARCS], 0), int(series.segments.get(SEGMENTS[ARCS], values.no_rows()).max(initial=0)))
     table = series.segments.get(VALUES, values.no_rows())
     for path, (version, stamp, checksum, mask, count) in zip(paths, heads, strict=True):
         Dialect.of(version)
@@ -60,7 +62,6 @@ def objects_of(manifest: Manifest, series: Series) -> Iterator[Object]:
             lengths[kind] = np.zeros(count, np.int64)
             lengths[kind][present] = sizes
             counters[kind] = _gather(series, table, kind, spread(firsts, sizes))
-        sum_max = series.peak_sum.get(SEGMENTS[ARCS], 0)
         yield Object(path, version, stamp, checksum, own, lengths, counters, series.runs, sum_max)
 
 

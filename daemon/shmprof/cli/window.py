@@ -1,0 +1,145 @@
+"""`shmprof window`"""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+
+import click
+
+from shmprof.cli.main import say
+from shmprof.cli.options import (
+    binary_option,
+    build_option,
+    complete_window,
+    json_option,
+    label_option,
+    name_option,
+    socket_option,
+    window_name,
+)
+from shmprof.cli.run import OWN_FAILURE
+from shmprof.control import Collector
+from shmprof.protocol.errors import ShmprofError
+from shmprof.protocol.source import Labels
+from shmprof.report.windows import window_lines
+from shmprof.tools.launch import CannotRunError, Launch, Supervisor
+
+
+def _name_argument(command: Callable[..., None]) -> Callable[..., None]:
+    options = {"callback": window_name, "shell_complete": complete_window, "metavar": "NAME"}
+    return socket_option(click.argument("window", **options)(command))  # type: ignore[arg-type]
+
+
+def _scope_options(command: Callable[..., None]) -> Callable[..., None]:
+    command = label_option("Only processes with this label.")(build_option(command))
+    return name_option("Only processes with this name.")(command)
+
+
+@click.group("window")
+def command() -> None:
+    """Keep what ran between two moments.
+
+    Any reader then takes --window NAME. Windows may overlap, and outlast the daemon.
+
+    \b
+    Example:
+      shmprof window run checkout -- curl localhost:8000/checkout
+      shmprof report --window checkout
+    """
+
+
+@command.command()
+@_name_argument
+@_scope_options
+def start(socket: str | None, window: str, name: str | None, labels: Labels, build: str | None) -> None:
+    """Open a window. It replaces a stopped one of that name.
+
+    \b
+    Example:
+      shmprof window start load-test --name web
+    """
+    with Collector.connect(socket) as collector:
+        collector.start_window(window, name, dict(labels), build)
+
+
+@command.command()
+@_name_argument
+def stop(socket: str | None, window: str) -> None:
+    """Close a window.
+
+    \b
+    Example:
+      shmprof window stop load-test
+    """
+    with Collector.connect(socket) as collector:
+        collector.stop_window(window)
+
+
+@command.command()
+@_name_argument
+@_scope_options
+@click.argument("words", nargs=-1, required=True, metavar="-- CMD...")
+def run(
+    socket: str | None,
+    window: str,
+    name: str | None,
+    labels: Labels,
+    build: str | None,
+    words: tuple[str, ...],
+) -> None:
+    """Keep a window open while a command runs.
+
+    The command attaches too, if it can. This ends as the command does; its own failures are 125 to
+    127.
+
+    \b
+    Example:
+      shmprof window run smoke --name web -- ./smoke-test.sh
+    """
+    supervisor = Supervisor()
+    try:
+        with Collector.connect(socket) as collector:
+            path = collector.path
+            environment = Launch(words).environment(path)
+            collector.start_window(window, name, dict(labels), build)
+        try:
+            status = supervisor.run(words, environment, lambda: None)
+        finally:
+            with Collector.connect(path) as collector:  # the daemon may have restarted
+                collector.stop_window(window)
+    except (ShmprofError, OSError) as error:
+        say("error", error)
+        sys.exit(error.status if isinstance(error, CannotRunError) else OWN_FAILURE)
+    sys.exit(supervisor.end_as(status))
+
+
+@command.command("list")
+@socket_option
+@click.option(
+    "--ran", "globs", multiple=True, metavar="GLOB", help="Only those in which this function ran."
+)
+@binary_option
+@json_option
+def list_(socket: str | None, globs: tuple[str, ...], binaries: tuple[str, ...], as_json: bool) -> None:
+    """List your windows.
+
+    \b
+    Example:
+      shmprof window list --ran lpushCommand
+    """
+    with Collector.connect(socket) as collector:
+        windows, counts = collector.windows(), None
+        if globs:
+            from shmprof.report.searching import counts_by_window
+
+            counts, remarks = counts_by_window(collector, windows, globs, binaries)
+            windows = [window for window in windows if counts[window.name]]
+            for note in remarks:
+                say("note", note)
+    if as_json:
+        more = (({"ran": counts[window.name]} if counts else {}) for window in windows)
+        listed = [window.to_fields() | ran for window, ran in zip(windows, more, strict=True)]
+        click.echo(json.dumps({"windows": listed}, indent=2))
+    else:
+        click.echo("\n".join(window_lines(windows, counts, time.time())))

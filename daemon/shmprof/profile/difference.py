@@ -1,0 +1,59 @@
+"""What ran between two readings."""
+
+import random
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from shmprof.profile.series import EPOCH_LIMIT, Series, SeriesKey
+from shmprof.profile.snapshot import Snapshot
+from shmprof.protocol.errors import ShmprofError
+from shmprof.protocol.losses import Loss, LossKind, combine_losses
+
+FORGOTTEN = "forgotten"
+
+# For as long as a process runs, these go on costing counts.
+GOING_ON = {LossKind.DAMAGED, LossKind.UNRECOVERED, LossKind.UNDELIVERED, LossKind.DROPPED}
+GOING_ON |= {LossKind.DIVERTED, LossKind.SHARED}
+
+
+def subtract(later: Snapshot, earlier: Snapshot) -> Snapshot:
+    """A file does not say which processes are running, so any loss that may be going on is kept."""
+    if later.taken_at < earlier.taken_at:
+        raise ShmprofError(
+            "the snapshot to subtract was taken after the other", "Name the later one first."
+        )
+    past = [loss for loss in earlier.losses if loss.kind not in GOING_ON]
+    losses = losses_since(later.losses, past)
+    before = {series.key: series for series in earlier.series}
+    period = (earlier.taken_at, later.taken_at)
+    series = list(series_since((one.copy() for one in later.series), before, period, losses))
+    return Snapshot.of(series, later.manifests, losses, later.taken_at, earlier.taken_at)
+
+
+def series_since(
+    later: Iterable[Series],
+    earlier: Mapping[SeriesKey, Series],
+    period: tuple[float, float],
+    losses: list[Loss],
+) -> Iterator[Series]:
+    """
+    Changes the later series. One whose epoch has ended is kept whole, and adds to `losses`. Each gets
+    an epoch for this period, so that adding up different periods is not taken for a repeat.
+    """
+    ended = set(earlier)
+    for series in later:
+        if series.key in ended and (before := earlier[series.key]).epoch == series.epoch:
+            ended.remove(series.key)
+            series.subtract(before)
+        series.epoch = random.Random(f"{series.epoch} {period}").randrange(EPOCH_LIMIT)
+        yield series
+    losses += [Loss(source, FORGOTTEN, period[1]) for source in {key.source for key in ended}]
+
+
+def losses_since(later: Iterable[Loss], earlier: Iterable[Loss]) -> list[Loss]:
+    before = {(loss.source, loss.kind): loss.times for loss in combine_losses(earlier)}
+    return [
+        replace(loss, times=times)
+        for loss in combine_losses(later)
+        if (times := loss.times - before.get((loss.source, loss.kind), 0)) > 0
+    ]
