@@ -45,7 +45,7 @@ fuzz: packages-demo $(LIBRARY)
 	python -m tests.fuzz $(SECONDS)
 
 clean:
-	rm -rf .venv .cache dist client/shmprof/toolchain/native
+	rm -rf .venv .cache dist client/shmprof/toolchain/native client/shmprof/client/*.so
 
 packages-%:
 	@deploy/setup.sh $*
@@ -56,5 +56,5 @@ packages-%:
 	touch $@
 
 $(LIBRARY): .venv/installed $(C_SOURCES) $(wildcard client/c/gcc/sections.*) \
-		client/shmprof/toolchain/library.py
+		client/shmprof/toolchain/library.py deploy/build_hook.py
 	"$(BIN)/python" deploy/build_hook.py

@@ -1,6 +1,6 @@
 """
-Build libshmprof into the package. hatchling calls this for a wheel, and `make` runs it directly,
-with warnings as errors.
+Build libshmprof and the Python extension into the package. hatchling calls this for a wheel, and
+`make` runs it directly, with warnings as errors.
 """
 
 import os
@@ -17,6 +17,11 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 ROOT = Path(__file__).resolve().parent.parent
 WARNINGS = ["-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-Wstrict-prototypes"]
 
+# One file for every Python version, built without Python's headers: see client/c/python/capi.h.
+EXTENSION = ROOT / "client/shmprof/client/_native.abi3.so"
+EXTENSION_FLAGS = ["-std=gnu11", "-O2", "-fPIC", "-fno-plt", "-D_GNU_SOURCE", "-shared", "-pthread"]
+EXTENSION_FLAGS += ["-Wl,-z,nodelete"]
+
 
 def build(extra_flags: list[str]) -> None:
     """The sources go into the package too, for targets other than this machine."""
@@ -25,7 +30,8 @@ def build(extra_flags: list[str]) -> None:
 
     shutil.rmtree(flags.NATIVE, ignore_errors=True)
     shutil.copytree(ROOT / "client/c/include", flags.INCLUDE)
-    shutil.copytree(ROOT / "client/c", library.SOURCES, ignore=shutil.ignore_patterns("include"))
+    elsewhere = shutil.ignore_patterns("include", "python")
+    shutil.copytree(ROOT / "client/c", library.SOURCES, ignore=elsewhere)
     shutil.copytree(ROOT / "protocol/include", library.SOURCES, dirs_exist_ok=True)
 
     compiler = shlex.split(os.environ.get("SHMPROF_BUILD_CC", "cc"))
@@ -35,6 +41,13 @@ def build(extra_flags: list[str]) -> None:
         command = library.library_command(compiler, library.machine_of(None), name)
         output = os.path.join(flags.NATIVE, name)
         subprocess.run([*command, *WARNINGS, *extra_flags, "-o", output], check=True)
+
+    command = [*compiler, *EXTENSION_FLAGS, f"-I{library.SOURCES}", *WARNINGS, *extra_flags]
+    command += map(str, sorted((ROOT / "client/c/python").glob("*.c")))
+    command.append(os.path.join(flags.NATIVE, flags.LIBRARY_NAME))
+    # A running process that has the old file mapped must not see it change.
+    EXTENSION.unlink(missing_ok=True)
+    subprocess.run([*command, "-o", EXTENSION], check=True)
 
 
 class BuildHook(BuildHookInterface):  # type: ignore[type-arg]

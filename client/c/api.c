@@ -6,7 +6,9 @@
 #include "connection.h"
 #include "daemon.h"
 #include "descriptor.h"
+#include "lifecycle.h"
 #include "log.h"
+#include "metric.h"
 #include "placement.h"
 #include "process.h"
 #include "region.h"
@@ -70,18 +72,7 @@ int shmprof_attach_memory(void *shared, size_t size) {
 
 int shmprof_detach(void) {
     GET_PROCESS_OR_RETURN(-ENOMEM);
-    shmprof_lock(process);
-    bool attached = process->region.header;
-    int result = attached ? shmprof_placement_leave(process) : 0;
-    if (result == 0) {
-        shmprof_kept_close(&process->connection);
-        process->status = -ENOTCONN;
-        process->retry_ms = 0;
-    }
-    shmprof_unlock(process);
-    if (attached && result == 0)
-        shmprof_log(process, "detached");
-    return result;
+    return shmprof_leave_region(process);
 }
 
 int shmprof_status(void) {
@@ -112,4 +103,42 @@ size_t shmprof_region_size(void) {
     size_t size = shmprof_placement_size(process, true);
     shmprof_unlock(process);
     return size;
+}
+
+/* A program whose only counters are named ones had nothing to attach at startup. */
+static void *opened(struct shmprof_process *process, struct shmprof_module *metric) {
+    if (metric && load_relaxed(&process->status) == -ENODATA)
+        shmprof_start(process);
+    return metric;
+}
+
+int shmprof_counter_open(struct shmprof_counter **counter, const char *name, const char *labels) {
+    *counter = NULL;
+    GET_PROCESS_OR_RETURN(-ENOMEM);
+    struct shmprof_module *metric;
+    int result = shmprof_metric_open_counter(process, name, labels, &metric);
+    *counter = opened(process, metric);
+    return result;
+}
+
+int shmprof_histogram_open(struct shmprof_histogram **histogram, const char *name,
+                           const char *labels, const double *bounds, size_t count) {
+    *histogram = NULL;
+    GET_PROCESS_OR_RETURN(-ENOMEM);
+    struct shmprof_module *metric;
+    int result = shmprof_metric_open_histogram(process, name, labels, bounds, count, &metric);
+    *histogram = opened(process, metric);
+    return result;
+}
+
+int shmprof_counter_add(struct shmprof_counter *counter, uint64_t amount) {
+    if (!counter)
+        return -EINVAL;
+    return shmprof_metric_add((struct shmprof_module *)counter, amount) ? 0 : -ERANGE;
+}
+
+int shmprof_histogram_observe(struct shmprof_histogram *histogram, double value) {
+    if (!histogram)
+        return -EINVAL;
+    return shmprof_metric_observe((struct shmprof_module *)histogram, value) ? 0 : -ERANGE;
 }

@@ -162,3 +162,18 @@ int shmprof_attach_as_told(struct shmprof_process *process) {
     return fd == process->given_region ? shmprof_attach_supplied(process, fd, NULL, 0)
                                        : shmprof_attach_by_connection(process, fd);
 }
+
+int shmprof_leave_region(struct shmprof_process *process) {
+    shmprof_lock(process);
+    bool attached = process->region.header;
+    int result = attached ? shmprof_placement_leave(process) : 0;
+    if (result == 0) {
+        shmprof_kept_close(&process->connection);
+        process->status = -ENOTCONN;
+        process->retry_ms = 0;
+    }
+    shmprof_unlock(process);
+    if (attached && result == 0)
+        shmprof_log(process, "detached");
+    return result;
+}

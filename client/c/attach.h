@@ -1,4 +1,4 @@
-/* The ways to attach. Each takes the lock itself, and returns 0 or -errno. */
+/* The ways to attach, and the way out. Each takes the lock itself, and returns 0 or -errno. */
 #ifndef SHMPROF_ATTACH_H
 #define SHMPROF_ATTACH_H
 
@@ -16,5 +16,7 @@ HIDDEN int shmprof_attach_as_told(struct shmprof_process *process);
 
 /* Moves to a new region of the same daemon, for a new description or for more room. */
 HIDDEN int shmprof_attach_again(struct shmprof_process *process);
+
+HIDDEN int shmprof_leave_region(struct shmprof_process *process);
 
 #endif

@@ -72,12 +72,13 @@ static void pack_description(struct shmprof_packer *message,
     shmprof_pack_bytes(message, process->labels, shmprof_length(process->labels));
 }
 
-/* Returns the number of modules that the request lists. */
+/* Returns the number of modules that the request lists. Dynamic ones can be thousands, which would
+ * each take a round trip, so their manifests go in the region. */
 static size_t pack_request(struct shmprof_packer *message, struct shmprof_process *process) {
     size_t modules = 0;
     shmprof_lock(process);
     for_each_module (module, process)
-        modules += module->in_request = module->has_claim;
+        modules += module->in_request = module->has_claim && !is_dynamic(module);
     shmprof_message_start(message, "attach", 4);
     pack_description(message, process);
     shmprof_pack_word(message, "size");

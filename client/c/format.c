@@ -12,7 +12,14 @@ static bool is_llvm(const struct shmprof_module *module) {
 }
 
 static void pack_body(const struct shmprof_module *module, struct shmprof_packer *packer) {
-    (is_llvm(module) ? shmprof_llvm_body : shmprof_gcov_body)(module, packer);
+    if (is_dynamic(module))
+        shmprof_pack_raw(packer, module->dynamic.body, module->dynamic.body_size);
+    else
+        (is_llvm(module) ? shmprof_llvm_body : shmprof_gcov_body)(module, packer);
+}
+
+static const char *name_of_format(const struct shmprof_module *module) {
+    return is_dynamic(module) ? module->dynamic.format : is_llvm(module) ? "llvm" : "gcov";
 }
 
 void shmprof_format_prepare(struct shmprof_module *module) {
@@ -27,10 +34,14 @@ void shmprof_format_prepare(struct shmprof_module *module) {
 }
 
 size_t shmprof_format_sites(const struct shmprof_module *module) {
+    if (is_dynamic(module))
+        return module->dynamic.sites;
     return is_llvm(module) ? shmprof_llvm_sites(module) : shmprof_gcov_sites(module);
 }
 
 int shmprof_format_check(struct shmprof_module *module) {
+    if (is_dynamic(module))
+        return 0;
     int result = is_llvm(module) ? shmprof_llvm_check(module) : shmprof_gcov_check(module);
     if (result < 0)
         return result;
@@ -53,6 +64,8 @@ bool shmprof_format_derives_lines(const struct shmprof_module *module) {
 }
 
 size_t shmprof_format_manifest_bound(const struct shmprof_module *module) {
+    if (is_dynamic(module))
+        return MANIFEST_OVERHEAD + module->dynamic.body_size;
     return MANIFEST_OVERHEAD +
            (is_llvm(module) ? shmprof_llvm_body_bound(module) : shmprof_gcov_body_bound(module));
 }
@@ -90,7 +103,7 @@ void shmprof_format_manifest(const struct shmprof_module *module, struct shmprof
     shmprof_pack_word(packer, "version");
     shmprof_pack_number(packer, SHMPROF_MANIFEST_VERSION);
     shmprof_pack_word(packer, "format");
-    shmprof_pack_word(packer, is_llvm(module) ? "llvm" : "gcov");
+    shmprof_pack_word(packer, name_of_format(module));
     shmprof_pack_word(packer, "build_id");
     shmprof_pack_bytes(packer, module->build_id,
                        module->build_id_size <= MAX_BUILD_ID ? module->build_id_size : 0);

@@ -1,4 +1,4 @@
-/* What depends on the compiler that instrumented a module. These work on any copy's module. */
+/* What depends on how a module was instrumented. These work on any copy's module. */
 #ifndef SHMPROF_FORMAT_H
 #define SHMPROF_FORMAT_H
 

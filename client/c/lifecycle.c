@@ -1,7 +1,9 @@
 #include "lifecycle.h"
 
 #include "attach.h"
+#include "connection.h"
 #include "descriptor.h"
+#include "dynamic.h"
 #include "fork.h"
 #include "gcov.h"
 #include "late.h"
@@ -12,31 +14,45 @@
 #include "region.h"
 #include "settings.h"
 
+/* Without it, a stopped daemon would cost a timeout for every further module. */
+#define GROWTH_PAUSE_MS 60000
+
+WEAK bool shmprof_waits_for_call;
+
 static bool attaches_at_startup(const struct shmprof_process *process) {
     return !process->signal && (process->startup_socket[0] || process->retry_ms ||
                                 process->given_connection >= 0 || process->given_region >= 0);
 }
 
-static void follow_into_region(struct shmprof_module *module) {
+static bool grow(struct shmprof_process *process, const struct shmprof_module *module) {
+    if (is_dynamic(module) && shmprof_now() < load_relaxed(&process->next_growth))
+        return false;
+    if (shmprof_attach_again(process) == 0)
+        return true;
+    store_release(&process->next_growth, shmprof_now() + GROWTH_PAUSE_MS);
+    return false;
+}
+
+void shmprof_follow_into_region(struct shmprof_module *module) {
     struct shmprof_process *process = module->process;
     shmprof_lock(process);
     bool wanted = process->region.header && module->has_counters && !module->place.entry;
     int result = wanted ? shmprof_placement_add(module) : 0;
     bool can_grow = !process->region.supplied;
     shmprof_unlock(process);
-    if (result == 0 || (result == -ENOSPC && can_grow && shmprof_attach_again(process) == 0))
+    if (result == 0 || (result == -ENOSPC && can_grow && grow(process, module)))
         return;
 
-    shmprof_log(process, "left out %s, which writes its stock profile (errno %lu)", module->path,
-                (uint64_t)-result);
+    shmprof_log(process, "left out %s%s (errno %lu)", module->path,
+                is_dynamic(module) ? "" : ", which writes its stock profile", (uint64_t)-result);
     shmprof_lock(process);
     if (process->region.header)
         fetch_add(&process->region.header->dropped, 1);
     shmprof_unlock(process);
 }
 
-static void start(struct shmprof_process *process) {
-    /* A host with no counters of its own leaves the attach to its first plugin. */
+void shmprof_start(struct shmprof_process *process) {
+    /* A host with no counters of its own leaves the attach to its first plugin or metric. */
     if (!process->started && attaches_at_startup(process))
         process->started = shmprof_attach_as_told(process) != -ENODATA;
     shmprof_late_init(process);
@@ -54,17 +70,19 @@ static void on_load(void) {
             module->llvm.continuous = shmprof_llvm_wants_continuous(module);
     }
     shmprof_fork_init(process);
-    follow_into_region(&shmprof_self);
-    if (!shmprof_self.twin)
-        start(process);
+    shmprof_follow_into_region(&shmprof_self);
+    if (shmprof_waits_for_call)
+        shmprof_late_init(process);
+    else if (!shmprof_self.twin)
+        shmprof_start(process);
 }
 
 void shmprof_on_twin_ready(void) {
     if (!shmprof_self.process)
         return;
     shmprof_under_lock(shmprof_self.twin, shmprof_gcov_take_objects);
-    follow_into_region(shmprof_self.twin);
-    start(shmprof_self.process);
+    shmprof_follow_into_region(shmprof_self.twin);
+    shmprof_start(shmprof_self.process);
 }
 
 /* A sandbox may no longer allow system calls at exit, so this makes none. A library can still be
@@ -105,6 +123,7 @@ static void on_unload(void) {
     shmprof_unlock(process);
     /* With the last copy gone, nothing could find the state again. */
     if (shmprof_process_leave(process)) {
+        shmprof_dynamic_close_all(process);
         if (process->region.header && process->region.supplied)
             store_release(&process->region.header->released_by, (uint64_t)sys(getpid, 0));
         shmprof_region_close(&process->region);

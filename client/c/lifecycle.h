@@ -2,7 +2,16 @@
 #ifndef SHMPROF_LIFECYCLE_H
 #define SHMPROF_LIFECYCLE_H
 
-#include "sys.h"
+#include "state.h"
+
+/* Whether this copy leaves the attach to a call, whatever the environment says. Python's does. */
+HIDDEN extern bool shmprof_waits_for_call;
+
+/* Acts on the environment, unless that has been done. */
+HIDDEN void shmprof_start(struct shmprof_process *process);
+
+/* Moves a new module into the process's region, if it has one, or records the loss. */
+HIDDEN void shmprof_follow_into_region(struct shmprof_module *module);
 
 /* A twin is pending until this has run, and its copy's attach at startup waits for it. */
 HIDDEN void shmprof_on_twin_ready(void);

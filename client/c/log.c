@@ -30,13 +30,15 @@ static void write_line(const char *destination, const char *line, size_t length)
 }
 
 void shmprof_log(const struct shmprof_process *process, const char *format, ...) {
-    if (!process->log[0])
+    char *last_line = load_acquire(&process->last_line);
+    if (!process->log[0] && !last_line)
         return;
-    char line[768];
+    char line[SHMPROF_LINE_SIZE];
     line[0] = '\0';
     shmprof_append(line, sizeof line, "shmprof[");
     shmprof_append_number(line, sizeof line, (uint64_t)sys(getpid, 0));
     shmprof_append(line, sizeof line, "]: ");
+    size_t prefix = shmprof_length(line);
 
     va_list arguments;
     va_start(arguments, format);
@@ -58,6 +60,9 @@ void shmprof_log(const struct shmprof_process *process, const char *format, ...)
     for (size_t i = 0; i < length; i++)
         if ((unsigned char)line[i] < ' ' || line[i] == '\x7f')
             line[i] = '?';
+    if (last_line)
+        copy_bytes(last_line, line + prefix, length - prefix + 1);
     line[length] = '\n';
-    write_line(process->log, line, length + 1);
+    if (process->log[0])
+        write_line(process->log, line, length + 1);
 }

@@ -26,13 +26,15 @@ int shmprof_placement_check(struct shmprof_process *process) {
                             "SHMPROF_NAME or SHMPROF_LABELS is not valid: a name has up to 255 "
                             "bytes, and labels up to 2047 in the form k=v,k=v");
     uint64_t modules = 0;
+    bool has_dynamic = process->expects_modules;
     for_each_module (module, process) {
         int result = check_module(module);
         if (result < 0)
             return result;
-        modules++;
+        modules += !is_dynamic(module);
+        has_dynamic |= is_dynamic(module);
     }
-    if (!modules)
+    if (!modules && !has_dynamic)
         return shmprof_fail(process, -ENODATA,
                             "no loaded module has counters that can attach: compile with "
                             "`shmprof cc --coverage` or `--pgo`, not with clang's own --coverage");
@@ -47,7 +49,8 @@ int shmprof_placement_check(struct shmprof_process *process) {
 static unsigned parts_for(const struct shmprof_module *module) {
     bool has_origin = module->place.entry || module->place.origin || module->family;
     unsigned beside_threads = WITH_CORRECTIONS | (module->place.entry ? 0 : WITH_EARLIER_VALUES);
-    return (shmprof_threaded() ? beside_threads : 0) | (has_origin ? WITH_ORIGIN : 0);
+    return (shmprof_threaded() ? beside_threads : 0) | (has_origin ? WITH_ORIGIN : 0) |
+           (is_dynamic(module) ? WITH_MANIFEST : 0);
 }
 
 uint64_t shmprof_placement_size(struct shmprof_process *process, bool supplied) {
@@ -62,6 +65,8 @@ uint64_t shmprof_placement_pending_size(struct shmprof_process *process) {
     for (struct shmprof_module *module = process->modules; module; module = module->next)
         if (module->is_pending && fills_pages(module))
             size += shmprof_module_space(module, parts_for(module) | WITH_MANIFEST);
+        else if (is_dynamic(module))
+            size += shmprof_module_space(module, WITH_MANIFEST);
     return size;
 }
 
@@ -100,7 +105,7 @@ static uint64_t combined(const struct shmprof_span *span, uint64_t held, uint64_
     }
 }
 
-/* No code of the library is running yet, so what it has counted so far can simply be added. */
+/* Nothing is counting in the module yet, so what it has counted so far can simply be added. */
 static int move_back_in(struct shmprof_module *module, struct shmprof_region *region,
                         const struct shmprof_place *place) {
     if (!shmprof_hold_for_region(module))
@@ -151,6 +156,7 @@ int shmprof_placement_enter(struct shmprof_process *process, struct shmprof_regi
     process->region = *region;
     process->missed = 0;
     process->needs_switch = false;
+    process->next_growth = 0;
     fetch_add(&region->header->dropped, dropped);
     return 0;
 }
@@ -172,6 +178,15 @@ int shmprof_placement_add(struct shmprof_module *module) {
     if (shmprof_region_reuse(region, module, &place))
         return move_back_in(module, region, &place);
     return move_in(module, region, WITH_MANIFEST, 0);
+}
+
+void shmprof_placement_add_unused(struct shmprof_module *module) {
+    struct shmprof_region *region = &module->process->region;
+    struct shmprof_place place;
+    if (region->resumed || !shmprof_region_add(region, module, WITH_MANIFEST, &place))
+        return;
+    bool is_mapped = move_back_in(module, region, &place) == 0;
+    set_bits(&place.entry->flags, is_mapped ? SHMPROF_ENTRY_READY : SHMPROF_ENTRY_ABANDONED);
 }
 
 void shmprof_placement_remove(struct shmprof_module *module) {

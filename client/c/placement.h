@@ -10,7 +10,8 @@ HIDDEN int shmprof_placement_check(struct shmprof_process *process);
 /* The size of a region for the loaded modules. A supplied one is sized for the worst case. */
 HIDDEN uint64_t shmprof_placement_size(struct shmprof_process *process, bool supplied);
 
-/* The room to ask for beside that, for modules whose constructors are still to run. */
+/* The room to ask for beside that: for modules whose constructors are still to run, and for as many
+ * dynamic ones again, so that a process that goes on making them seldom moves. */
 HIDDEN uint64_t shmprof_placement_pending_size(struct shmprof_process *process);
 
 /* Moves every module into `region`, which becomes the process's, or is closed on failure.
@@ -20,6 +21,9 @@ HIDDEN int shmprof_placement_enter(struct shmprof_process *process, struct shmpr
 
 /* Moves a library that was loaded later into the process's region. -ENOSPC: it does not fit. */
 HIDDEN int shmprof_placement_add(struct shmprof_module *module);
+
+/* A short cut to that, for a module that nobody has seen yet. If it fails, the module stays out. */
+HIDDEN void shmprof_placement_add_unused(struct shmprof_module *module);
 
 /* Notes that a library is about to be unloaded. */
 HIDDEN void shmprof_placement_remove(struct shmprof_module *module);

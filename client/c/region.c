@@ -13,12 +13,13 @@ uint64_t shmprof_header_space(const struct shmprof_process *process) {
     return round_up(sizeof(struct shmprof_header), process->page_size);
 }
 
-/* The entry, the path and the manifest. With a manifest the path counts at its longest, so that
- * the size of a supplied region does not depend on where the binary lies. */
+/* The entry, the path and the manifest. With a manifest a binary's path counts at its longest, so
+ * that the size of a supplied region does not depend on where it lies. */
 static uint64_t description_space(const struct shmprof_module *module, unsigned parts) {
-    uint64_t size = parts & WITH_MANIFEST
-                        ? SHMPROF_PATH_SIZE + shmprof_format_manifest_bound(module)
-                        : shmprof_length(module->path);
+    uint64_t size = shmprof_length(module->path);
+    if (parts & WITH_MANIFEST)
+        size =
+            (is_dynamic(module) ? size : SHMPROF_PATH_SIZE) + shmprof_format_manifest_bound(module);
     return round_up(sizeof(struct shmprof_entry) + size, module->process->page_size);
 }
 

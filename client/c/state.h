@@ -13,6 +13,7 @@
 
 #define SHMPROF_STATE_VERSION 1
 #define SHMPROF_SOCKET_PATH_SIZE 108
+#define SHMPROF_LINE_SIZE 768
 
 /* A descriptor that the program may close, and whose number it may reuse. */
 struct shmprof_kept {
@@ -63,7 +64,7 @@ struct shmprof_table {
 /* Who reports a module's counts. Changed by compare-and-swap: the exit hook takes no lock. */
 enum shmprof_holder { HELD_BY_NOBODY, HELD_BY_STOCK_WRITER, HELD_BY_REGION };
 
-enum shmprof_format { FORMAT_LLVM, FORMAT_GCOV };
+enum shmprof_format { FORMAT_LLVM, FORMAT_GCOV, FORMAT_DYNAMIC };
 
 struct shmprof_section {
     const char *start, *end;
@@ -88,6 +89,17 @@ struct shmprof_gcov {
     uint64_t arcs_before;
 };
 
+/* See dynamic.h. */
+struct shmprof_dynamic {
+    char format[16], segment[8];
+    uint8_t *body;
+    uint64_t body_size;
+    uint64_t words; /* that are in use */
+    uint64_t sites;
+    uint64_t mapped; /* bytes, from its first word on */
+    bool is_full;    /* a value has found no slot, which is recorded as a loss */
+};
+
 struct shmprof_module {
     /* Filled in by the linker and the loader. */
     struct shmprof_module *self; /* shows that the module has been relocated */
@@ -96,6 +108,7 @@ struct shmprof_module {
     char *path; /* SHMPROF_PATH_SIZE bytes */
     struct shmprof_llvm llvm;
     struct shmprof_gcov gcov;
+    struct shmprof_dynamic dynamic;
     struct shmprof_module *twin; /* for GCC's counters in the same ELF module, or NULL */
     bool is_pending;             /* it will have counters once its constructors have run */
 
@@ -161,11 +174,13 @@ struct shmprof_process {
     bool needs_switch; /* the description has changed, and the region still has the old one */
     bool started;      /* the environment has been acted on */
     bool exiting;
-    bool secure; /* set-user-ID or the like: the environment is not to be trusted */
+    bool expects_modules; /* dynamic ones, so that it may attach with none */
+    bool secure;          /* set-user-ID or the like: the environment is not to be trusted */
 
     struct shmprof_region region;
     struct shmprof_kept connection;
     char socket_path[SHMPROF_SOCKET_PATH_SIZE]; /* where connection leads, if that is known */
+    uint64_t next_growth;                       /* no larger region is asked for before this time */
 
     /* Settings. */
     int32_t description_error;
@@ -180,6 +195,7 @@ struct shmprof_process {
     char name[SHMPROF_NAME_SIZE];
     char labels[SHMPROF_LABELS_SIZE];
     char log[1024];
+    char *last_line; /* NULL, or SHMPROF_LINE_SIZE bytes that get each line of the log as well */
 
     uint64_t reserved[32];
     struct shmprof_directory directory;
@@ -190,6 +206,10 @@ HIDDEN extern struct shmprof_module shmprof_self;
 
 /* Its twin, which is all zeros unless the link has GCC's counters. */
 HIDDEN extern struct shmprof_module shmprof_twin;
+
+static inline bool is_dynamic(const struct shmprof_module *module) {
+    return module->format == FORMAT_DYNAMIC;
+}
 
 static inline size_t span_bytes(const struct shmprof_span *span) {
     return distance(span->start, span->end);

@@ -42,6 +42,16 @@
 /* The top 16 bits of a word that holds the ordinal of a function's first call. */
 #define SHMPROF_ORDINAL_MARK 0x0080000000000000
 
+/* The words of a named counter or histogram. A total has PARTS words: its units, thousandths,
+ * millionths and billionths. */
+#define SHMPROF_METRIC_VERSION 1
+#define SHMPROF_METRIC_PARTS 4
+#define SHMPROF_METRIC_TOTAL 0
+#define SHMPROF_METRIC_NEGATIVE 4 /* the total of the observations below zero */
+#define SHMPROF_METRIC_REFUSED 8  /* amounts that no total has: too large, or not a number */
+#define SHMPROF_METRIC_BUCKETS 9
+#define SHMPROF_MAX_BOUNDS 256
+
 /* Entry flags. */
 #define SHMPROF_ENTRY_READY 0x01     /* readers may count it */
 #define SHMPROF_ENTRY_ABANDONED 0x02 /* never used: the counters stayed where they were */
@@ -50,7 +60,7 @@
 #define SHMPROF_ENTRY_INHERITED 0x10 /* the inherited array has been written */
 #define SHMPROF_ENTRY_COPIED 0x20    /* copied while threads ran: may be short */
 #define SHMPROF_ENTRY_MERGED 0x40    /* the stock runtime added a file's counts to it */
-#define SHMPROF_ENTRY_DIVERTED 0x80  /* the stock runtime moved on to continuous mode */
+#define SHMPROF_ENTRY_DIVERTED 0x80  /* continuous mode, or another tracer, took over */
 #define SHMPROF_ENTRY_BRANCHED 0x100 /* work from before the attach was split by estimate */
 #define SHMPROF_ENTRY_SHARED 0x200   /* a forked child counts in the same words */
 

@@ -10,6 +10,7 @@
 
 #include <errno.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -45,6 +46,21 @@ SHMPROF_API int shmprof_connect(const char *socket_path);
 /* The bytes that a supplied region needs for the modules that are loaded now. */
 SHMPROF_API size_t shmprof_region_size(void);
 
+/* Named counters, exact across threads and forks, and usable before the attach. Opening the same
+ * one again gives the same handle, which needs no closing. After a failure the handle is NULL, and
+ * adding to that does nothing. Labels are "k=v,k=v" or NULL; in a value, write \, and \\ for a
+ * comma and a backslash. Adding takes no lock and makes no system call. */
+struct shmprof_counter;
+SHMPROF_API int shmprof_counter_open(struct shmprof_counter **counter, const char *name,
+                                     const char *labels);
+SHMPROF_API int shmprof_counter_add(struct shmprof_counter *counter, uint64_t amount);
+
+/* `bounds` are the buckets' inclusive upper ends, in rising order. NULL: 0.005 to 10. */
+struct shmprof_histogram;
+SHMPROF_API int shmprof_histogram_open(struct shmprof_histogram **histogram, const char *name,
+                                       const char *labels, const double *bounds, size_t count);
+SHMPROF_API int shmprof_histogram_observe(struct shmprof_histogram *histogram, double value);
+
 #ifndef SHMPROF_BUILDING_LIBRARY
 /* The symbols above are weak, so each call goes through a check that the library is there. */
 #define SHMPROF_OPTIONAL(type, name, parameters, arguments, absent)                                \
@@ -62,6 +78,15 @@ SHMPROF_OPTIONAL(int, shmprof_detach, (void), (), -ENOSYS)
 SHMPROF_OPTIONAL(int, shmprof_status, (void), (), -ENOSYS)
 SHMPROF_OPTIONAL(int, shmprof_connect, (const char *path), (path), -ENOSYS)
 SHMPROF_OPTIONAL(size_t, shmprof_region_size, (void), (), 0)
+SHMPROF_OPTIONAL(int, shmprof_counter_open,
+                 (struct shmprof_counter **c, const char *n, const char *l), (c, n, l),
+                 (*c = NULL, -ENOSYS))
+SHMPROF_OPTIONAL(int, shmprof_counter_add, (struct shmprof_counter *c, uint64_t n), (c, n), -ENOSYS)
+SHMPROF_OPTIONAL(int, shmprof_histogram_open,
+                 (struct shmprof_histogram **h, const char *n, const char *l, const double *b,
+                  size_t count), (h, n, l, b, count), (*h = NULL, -ENOSYS))
+SHMPROF_OPTIONAL(int, shmprof_histogram_observe, (struct shmprof_histogram *h, double v), (h, v),
+                 -ENOSYS)
 /* clang-format on */
 #undef SHMPROF_OPTIONAL
 #define shmprof_describe shmprof_describe_if_linked
@@ -73,6 +98,10 @@ SHMPROF_OPTIONAL(size_t, shmprof_region_size, (void), (), 0)
 #define shmprof_status shmprof_status_if_linked
 #define shmprof_connect shmprof_connect_if_linked
 #define shmprof_region_size shmprof_region_size_if_linked
+#define shmprof_counter_open shmprof_counter_open_if_linked
+#define shmprof_counter_add shmprof_counter_add_if_linked
+#define shmprof_histogram_open shmprof_histogram_open_if_linked
+#define shmprof_histogram_observe shmprof_histogram_observe_if_linked
 #endif
 
 #ifdef __cplusplus

@@ -10,6 +10,8 @@ from shmprof.profile.output import check_directory, check_output, write_output, 
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.source import Selector
 
+_FORMATS = ["profdata", "lcov", "gcda", "coveragepy", "prometheus"]
+
 
 def _path_map(
     context: click.Context, parameter: click.Parameter, values: tuple[str, ...]
@@ -21,7 +23,7 @@ def _path_map(
 
 
 @click.command("export")
-@click.option("--format", "kind", required=True, type=click.Choice(["profdata", "lcov", "gcda"]))
+@click.option("--format", "kind", required=True, type=click.Choice(_FORMATS))
 @output_option
 @select_options
 @binary_option
@@ -53,20 +55,26 @@ def command(
       shmprof export --format profdata -o web.profdata --name web
       shmprof export --format lcov -o coverage.info --exclude 'tests/*'
       shmprof export --format gcda -o /        (each file where GCC would put it)
+      shmprof export --format coveragepy -o .coverage
+      shmprof export --format prometheus -o -
     """
-    if kind == "profdata" and (include or exclude or path_map):
+    if kind in ("profdata", "prometheus") and (include or exclude or path_map):
         raise click.UsageError(
-            "--include, --exclude and --path-map apply to source files, and profdata has none."
+            f"--include, --exclude and --path-map apply to source files, and {kind} has none."
         )
     (check_directory if kind == "gcda" else check_output)(output)
     snapshot = read_snapshot(socket, selector, files, preload="shmprof.formats.export")
     require_counts(snapshot, selector)
-    from shmprof.formats.export import to_gcda, to_lcov, to_profdata
+    from shmprof.formats.export import to_coveragepy, to_gcda, to_lcov, to_profdata, to_prometheus
 
     data: bytes | memoryview | dict[str, bytes]
     rules = PathRules(include, exclude, path_map)
     if kind == "profdata":
         data, remarks = to_profdata(snapshot, binaries)
+    elif kind == "prometheus":
+        data, remarks = to_prometheus(snapshot)
+    elif kind == "coveragepy":
+        data, remarks = to_coveragepy(snapshot, rules)
     else:
         data, remarks = (to_gcda if kind == "gcda" else to_lcov)(snapshot, binaries, rules)
     for note in remarks.notes:

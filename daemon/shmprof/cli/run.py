@@ -12,9 +12,13 @@ from shmprof.profile.output import check_output
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.source import Labels
 from shmprof.tools.launch import CannotRunError, Launch, Supervisor
+from shmprof.tools.python_launch import PythonOptions
 from shmprof.transport.address import named_socket
 
 OWN_FAILURE = 125
+
+_NO_PROGRAM = "no program that was built with `shmprof cc` or `shmprof cargo` ran"
+_NO_PYTHON = "no Python ran, or it was started with -E, -I or -S, or with another PYTHONPATH"
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -22,6 +26,16 @@ OWN_FAILURE = 125
 @name_option("The name to keep the counts under. Default: the program's.")
 @label_option("A label for the counts. May be repeated.")
 @click.option("--fd", "by_descriptor", is_flag=True, help="Pass on a connection, not a path.")
+@click.option("--python", is_flag=True, help="Measure every Python that the command starts.")
+@click.option(
+    "--source",
+    "sources",
+    multiple=True,
+    metavar="DIR",
+    help="With --python: only this code. May be repeated. Default: all that is not installed.",
+)
+@click.option("--branch", is_flag=True, help="With --python: branches too.")
+@click.option("--counts", is_flag=True, help="With --python: count every execution.")
 @click.option("-o", "--output", metavar="FILE", help="Save this command's counts alone, here.")
 @click.argument("words", nargs=-1, required=True, metavar="-- CMD...")
 def command(
@@ -29,6 +43,10 @@ def command(
     name: str | None,
     labels: Labels,
     by_descriptor: bool,
+    python: bool,
+    sources: tuple[str, ...],
+    branch: bool,
+    counts: bool,
     output: str | None,
     words: tuple[str, ...],
 ) -> None:
@@ -40,11 +58,15 @@ def command(
     \b
     Examples:
       shmprof run -- make check
+      shmprof run --python --source src -- pytest
       shmprof run --socket /run/shmprof/shmprof.sock --name web -- ./server
     """
     if socket and output:
         raise click.UsageError("-o starts a private daemon, so it cannot go with --socket.")
-    launch = Launch(words, name, labels, by_descriptor)
+    if not python and (sources or branch or counts):
+        raise click.UsageError("--source, --branch and --counts go with --python.")
+    options = PythonOptions(sources, branch, counts) if python else None
+    launch = Launch(words, name, labels, by_descriptor, options)
     try:
         if not words[0]:
             raise CannotRunError("an empty name", FileNotFoundError(errno.ENOENT, "No such file"))
@@ -61,6 +83,7 @@ def command(
 def _run_privately(launch: Launch, output: str | None) -> int:
     supervisor = Supervisor()  # before numpy, which starts threads
 
+    from shmprof.formats.python.module import NO_FILES, has_files
     from shmprof.profile.snapshot_file import save
     from shmprof.tools.private_run import run_privately
 
@@ -72,10 +95,12 @@ def _run_privately(launch: Launch, output: str | None) -> int:
 
     problems: list[object] = [*outcome.failures, *outcome.snapshot.losses]
     if not outcome.snapshot.series:
-        guess = "no program that was built with `shmprof cc` or `shmprof cargo` ran"
+        guess = _NO_PYTHON if launch.python else _NO_PROGRAM
         problems[:1] = [
             f"nothing attached: {problems[0] if problems else launch.obstacle() or guess}"
         ]
+    elif launch.python and not has_files(outcome.snapshot):
+        problems.append(NO_FILES)
     if outcome.still_running:
         problems.append(
             f"{outcome.still_running} of the command's processes are still running, and what they "

@@ -6,6 +6,9 @@ from shmprof.formats.families import by_family
 from shmprof.formats.gcov.export import export_gcda
 from shmprof.formats.lines import Lines, PathRules, encode_lcov
 from shmprof.formats.llvm.export import export_profdata
+from shmprof.formats.metrics.module import list_metrics
+from shmprof.formats.metrics.prometheus import encode_prometheus
+from shmprof.formats.python.export import export_coveragepy
 from shmprof.formats.remarks import Remarks, some_of, title_of, unknown_format, unreadable
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.errors import ShmprofError
@@ -29,7 +32,8 @@ def _native_part(snapshot: Snapshot, kind: str) -> tuple[Snapshot, Remarks]:
             titles = some_of(sorted({title_of(series) for series in part.series}))
             cause = f"{kind} cannot hold the {family.title} counters of {titles}"
             others.append(ShmprofError(cause, f"Export those with --format {family.native}."))
-            remarks.notes.append(str(others[-1]))
+            if family.export_lines:  # nobody looks for named counters in a profile
+                remarks.notes.append(str(others[-1]))
     if own is None:
         raise others[0] if others else _NOTHING
     return own, remarks
@@ -53,18 +57,36 @@ def to_gcda(
     return files, remarks
 
 
+def to_coveragepy(snapshot: Snapshot, rules: PathRules | None = None) -> tuple[bytes, Remarks]:
+    """The data file that coverage.py calls .coverage."""
+    part, remarks = _native_part(snapshot, "coveragepy")
+    return export_coveragepy(part, rules or PathRules(), remarks), remarks
+
+
+def to_prometheus(snapshot: Snapshot) -> tuple[bytes, Remarks]:
+    """The named counters and histograms."""
+    remarks = Remarks(gaps=[str(loss) for loss in snapshot.losses])
+    if not (metrics := list_metrics(snapshot, remarks)):
+        raise ShmprofError(
+            "there are no named counters",
+            "Make them with shmprof.client.Counter, or in C with shmprof_counter_open.",
+        )
+    return encode_prometheus(metrics, remarks), remarks
+
+
 def to_lines(
     snapshot: Snapshot, binaries: Sequence[str] = (), rules: PathRules | None = None
 ) -> tuple[Lines, Remarks]:
     """A family that cannot be mapped to lines is left out, unless all are like that."""
     remarks = Remarks(gaps=[str(loss) for loss in snapshot.losses])
+    rules = rules or PathRules()
     found, failures, lines = [], [], Lines()
     for family, part in by_family(snapshot):
         try:
             if family is None:
                 raise unreadable(part.series[0], unknown_format(part.series[0].layout))
-            if family.export_lines:
-                found.append(family.export_lines(part, binaries, remarks))
+            if family.export_lines and (own := family.export_lines(part, binaries, rules, remarks)):
+                found.append(own)
         except ShmprofError as error:
             failures.append(error)
     if not found:
@@ -73,7 +95,7 @@ def to_lines(
     for one in found[1:]:
         for path, counts in one.items():
             found[0].file(path).add(counts)
-    for path, counts in (rules or PathRules()).select(found[0]):
+    for path, counts in rules.select(found[0]):
         lines.file(path).add(counts)
     if wrapped := [path for path, file in lines.items() if file.wrapped]:
         remarks.notes.append(

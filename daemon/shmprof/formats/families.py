@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 from shmprof.formats.gcov import export as gcov_export
 from shmprof.formats.gcov import functions as gcov_functions
-from shmprof.formats.lines import Lines
+from shmprof.formats.lines import Lines, PathRules
 from shmprof.formats.listing import Functions
 from shmprof.formats.llvm import export as llvm_export
 from shmprof.formats.llvm import functions as llvm_functions
 from shmprof.formats.llvm.catalogue import Catalogue
+from shmprof.formats.metrics import module as metrics
+from shmprof.formats.python import export as python_export
+from shmprof.formats.python import functions as python_functions
 from shmprof.formats.remarks import Remarks
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.errors import ShmprofError
@@ -19,13 +22,14 @@ from shmprof.protocol.errors import ShmprofError
 class Family(NamedTuple):
     """
     Each function gets a snapshot with only the family's series, and what the user gave as --binary.
-    `native` is the format of export that holds all that they count.
+    `native` is the format of export that holds all that they count. `export_lines` gives recorded
+    paths; the rules only tell it where to find sources, and which files nobody will look at.
     """
 
     title: str
     native: str
     list_functions: Callable[[Snapshot, Sequence[str]], list[Functions]]
-    export_lines: Callable[[Snapshot, Sequence[str], Remarks], Lines] | None
+    export_lines: Callable[[Snapshot, Sequence[str], PathRules, Remarks], Lines] | None
 
 
 def _list_llvm(snapshot: Snapshot, binaries: Sequence[str]) -> list[Functions]:
@@ -38,9 +42,24 @@ def _list_llvm(snapshot: Snapshot, binaries: Sequence[str]) -> list[Functions]:
     return listed
 
 
+def _from_binaries(
+    export: Callable[[Snapshot, Sequence[str], Remarks], Lines],
+) -> Callable[[Snapshot, Sequence[str], PathRules, Remarks], Lines]:
+    return lambda snapshot, binaries, _, remarks: export(snapshot, binaries, remarks)
+
+
 FAMILIES = {
-    "llvm": Family("LLVM", "profdata", _list_llvm, llvm_export.export_lines),
-    "gcov": Family("GCC", "gcda", gcov_functions.list_functions, gcov_export.export_lines),
+    "llvm": Family("LLVM", "profdata", _list_llvm, _from_binaries(llvm_export.export_lines)),
+    "gcov": Family(
+        "GCC", "gcda", gcov_functions.list_functions, _from_binaries(gcov_export.export_lines)
+    ),
+    "python": Family(
+        "Python",
+        "coveragepy",
+        python_functions.list_functions,
+        lambda snapshot, _, rules, remarks: python_export.export_lines(snapshot, rules, remarks),
+    ),
+    "metric": Family("named", "prometheus", metrics.list_functions, None),
 }
 
 

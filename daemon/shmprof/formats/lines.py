@@ -24,12 +24,18 @@ _DEPENDENCIES = re.compile(
 
 @dataclass
 class FileLines:
-    """Functions are keyed by line and name. Branches, by line, block and number."""
+    """
+    Functions are keyed by line and name. Branches, by line, block and number. `unknown` lines may
+    have run before an attach and have not since, so `lines` lacks them. Unless `is_counted`, a 1
+    only says that something ran.
+    """
 
     lines: Counter[int] = field(default_factory=Counter)
     functions: Counter[tuple[int, str]] = field(default_factory=Counter)
     branches: Counter[tuple[int, int, int]] = field(default_factory=Counter)
     wrapped: int = 0
+    unknown: set[int] = field(default_factory=set)
+    is_counted: bool = True
 
     def checked(self, count: int) -> int:
         """
@@ -45,6 +51,8 @@ class FileLines:
         self.functions.update(other.functions)
         self.branches.update(other.branches)
         self.wrapped += other.wrapped
+        self.unknown = (self.unknown | other.unknown) - self.lines.keys()
+        self.is_counted &= other.is_counted
 
 
 class Lines(dict[str, FileLines]):
@@ -64,23 +72,23 @@ class PathRules:
 
     def select(self, files: Mapping[str, T]) -> list[tuple[str, T]]:
         """Those that the rules keep, each with its new path."""
-        kept = []
-        for recorded, file in files.items():
-            path = self._map(recorded)
-            included = (
-                _matches(path, self.include) if self.include else not _DEPENDENCIES.search(recorded)
-            )
-            if included and not _matches(path, self.exclude):
-                kept.append((path, file))
+        kept = [(self.map(path), file) for path, file in files.items() if self.keeps(path)]
         if not kept:
-            example = f", such as {self._map(min(files))}" if files else ""
+            example = f", such as {self.map(min(files))}" if files else ""
             raise ShmprofError(
                 f"the filters leave none of the {len(files)} files{example}",
                 "Change --include or --exclude.",
             )
         return kept
 
-    def _map(self, path: str) -> str:
+    def keeps(self, recorded: str) -> bool:
+        path = self.map(recorded)
+        included = (
+            _matches(path, self.include) if self.include else not _DEPENDENCIES.search(recorded)
+        )
+        return included and not _matches(path, self.exclude)
+
+    def map(self, path: str) -> str:
         for old, new in self.path_map:
             prefix = old.rstrip("/") + "/"
             if (path + "/").startswith(prefix):

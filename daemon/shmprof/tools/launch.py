@@ -13,6 +13,7 @@ from shmprof.profile.binary import inspect_binary
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.source import Labels, Source, format_labels, parse_labels
 from shmprof.toolchain.readiness import find_obstacle, is_instrumented
+from shmprof.tools.python_launch import PythonOptions
 from shmprof.transport.address import MAX_PATH
 
 _PASSED_ON = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGALRM}
@@ -39,6 +40,7 @@ class Launch:
     name: str | None = None
     labels: Labels = ()
     by_descriptor: bool = False
+    python: PythonOptions | None = None
 
     def obstacle(self) -> ShmprofError | None:
         """Why the command cannot attach. One without counters may start others."""
@@ -49,6 +51,8 @@ class Launch:
         """Fails now if the daemon does not answer, since the command would say nothing."""
         ways = ("SHMPROF_SOCKET", "SHMPROF_FD", "SHMPROF_REGION_FD")
         environment = {key: value for key, value in os.environ.items() if key not in ways}
+        if self.python:
+            environment = self.python.apply(environment)
         if self.name:
             environment["SHMPROF_NAME"] = self.name
         inherited = parse_labels(environment.get("SHMPROF_LABELS", "").split(","))

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from errno import ENODATA
 from typing import Any
 
 import uvloop
@@ -79,5 +80,9 @@ def _failures(log: str) -> list[str]:
     if not os.path.exists(log):
         return []
     with open(log, errors="replace") as file:
-        found = (re.fullmatch(r"shmprof\[\d+\]: (.*) \(errno \d+\)\n", line) for line in file)
-        return list(dict.fromkeys(match[1] for match in found if match))
+        text = file.read()
+    attached = set(re.findall(r"(?m)^shmprof\[(\d+)\]: attached as ", text))
+    failures = re.findall(r"(?m)^shmprof\[(\d+)\]: (.*) \(errno (\d+)\)$", text)
+    # A process has nothing to attach until it loads a plugin or opens a named counter.
+    lasting = (what for pid, what, code in failures if int(code) != ENODATA or pid not in attached)
+    return list(dict.fromkeys(lasting))

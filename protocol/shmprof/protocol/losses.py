@@ -31,8 +31,8 @@ class LossKind(StrEnum):
 _MEANINGS: dict[str, str] = {
     LossKind.UNFINISHED: "an attach did not finish, so that process's counts may be missing",
     LossKind.REFUSED: "the daemon refused a process, and its counts are missing",
-    LossKind.DROPPED: "a library could not attach or was unloaded before the attach, "
-    "and its counts are missing",
+    LossKind.DROPPED: "a library, a Python file or a named counter could not attach, or was "
+    "unloaded before the attach, and its counts are missing",
     LossKind.DAMAGED: "a region could not be read, and its counts since the last checkpoint "
     "are missing",
     LossKind.UNRECOVERED: "a region did not outlast a restart, and its counts since the last "
@@ -44,8 +44,8 @@ _MEANINGS: dict[str, str] = {
     "during the attach may be missing",
     LossKind.MERGED: "the stock runtime added an earlier profile file to the counters (%m), "
     "so they may be too high",
-    LossKind.DIVERTED: "the program switched to continuous mode (%c), "
-    "and its later counts are missing",
+    LossKind.DIVERTED: "the program switched to continuous mode (%c), or on Python 3.11 to "
+    "another trace function, and its later counts may be missing",
     LossKind.REPEATED: "two readings of the same processes were added up, "
     "so what they have in common counts twice",
     LossKind.UNWRITTEN: "a stock profile is empty, because its process has not exited cleanly",

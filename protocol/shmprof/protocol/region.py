@@ -30,6 +30,15 @@ TARGET_OTHER = 4
 
 ORDINAL_MARK = 0x80 << 48
 
+# The words of a named counter or histogram.
+METRIC_VERSION = 1
+METRIC_PARTS = 4
+METRIC_TOTAL = 0
+METRIC_NEGATIVE = 4
+METRIC_REFUSED = 8
+METRIC_BUCKETS = 9
+MAX_BOUNDS = 256
+
 # Every entry starts a page of its own, and no page is smaller than this.
 ENTRY_ALIGNMENT = 4096
 

@@ -1,0 +1,69 @@
+"""The extension that client/c/python builds. A handle of None stands for a module that was lost."""
+
+from collections.abc import Callable
+from types import CodeType, FrameType
+from typing import Any, NewType
+
+Handle = NewType("Handle", object)
+
+# attaching.c
+def attach(
+    socket: bytes | None, fd: int, name: bytes | None, labels: bytes | None, /
+) -> tuple[int, str]: ...  # 0, or an errno and why
+def detach() -> None: ...
+
+# The region's inode, the socket, the connection, the name and the labels.
+def attachment() -> tuple[int, bytes, int, bytes, bytes] | None: ...
+def is_waiting() -> tuple[int, int]: ...  # for a signal; to retry
+def open_module(
+    path: bytes, body: bytes, counts: bool, words: int, arcs: int, /
+) -> Handle | None: ...
+def report(errno: int, text: bytes, /) -> None: ...  # to SHMPROF_LOG
+def drop() -> None: ...  # records a loss
+
+# metrics.c
+def open_counter(name: str, labels: str, /) -> tuple[Handle | None, str | None]: ...  # or why not
+def open_histogram(
+    name: str, labels: str, bounds: tuple[float, ...] | None, /
+) -> tuple[Handle | None, str | None]: ...
+
+class Counter:
+    def __init__(self, handle: Handle | None, /) -> None: ...
+    def inc(self, amount: float = 1) -> None: ...
+
+class Histogram:
+    def __init__(self, handle: Handle | None, /) -> None: ...
+    def observe(self, value: float) -> None: ...
+
+# plan.c
+def prepare() -> None: ...
+def start(
+    admit: Callable[[FrameType], None],
+    was_running: Callable[[FrameType], None],
+    arming: tuple[Callable[[int, CodeType, int], None], int, int] | None,
+    ignored: set[str],
+    opcodes: bytes,
+    /,
+) -> None: ...
+def stop() -> list[CodeType]: ...  # the code that was armed
+def assign(code: CodeType, file: Handle | None, lines: int, entry: int, first: int, /) -> None: ...
+def mark(file: Handle | None, slot: int, /) -> None: ...
+def notice(frame: FrameType, /) -> None: ...
+def after_fork() -> None: ...
+
+# monitoring.c
+def set_up_monitoring(disable: object, follows_frames: bool, /) -> None: ...
+
+on_start: Callable[..., object]
+on_resume: Callable[..., object]
+on_throw: Callable[..., object]
+on_leave: Callable[..., object]
+on_line: Callable[..., object]
+on_jump: Callable[..., object]
+on_branch: Callable[..., object]
+
+# tracing.c, on Python 3.11 alone
+def other_tracer() -> object | None: ...
+def start_tracing(stand_in: object, /) -> None: ...
+def stop_tracing() -> None: ...
+def shmprof_tracer(frame: FrameType, event: str, argument: Any, /) -> None: ...

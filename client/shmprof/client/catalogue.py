@@ -1,0 +1,143 @@
+"""
+Finding the source file of code that is about to run, or is running already.
+
+The C callbacks call `admit` and `was_running` in the middle of the program, from any thread. There
+is no lock for a fork to leave held: two threads may do the same work, to the same end.
+"""
+
+import errno
+import os
+from hashlib import sha256
+from types import CodeType, FrameType, TracebackType
+
+from shmprof.client import _native
+from shmprof.client.bytecode import furthest_line
+from shmprof.client.files import SourceFile
+from shmprof.client.loading import is_stock, load_code, read_source
+from shmprof.client.scope import Scope
+from shmprof.protocol.outline import ANNOTATIONS
+
+_MODULE = "<module>"
+
+
+def _comes_from_signal_handler(traceback: TracebackType | None) -> bool:
+    """Such a handler is given the frame that it interrupts."""
+    while traceback and traceback.tb_next:
+        values = list(traceback.tb_next.tb_frame.f_locals.values())
+        values += [item for value in values if type(value) is tuple for item in value]
+        if any(value is traceback.tb_frame for value in values):
+            return True
+        traceback = traceback.tb_next
+    return False
+
+
+class Catalogue:
+    def __init__(self, roots: tuple[str, ...] | None, branch: bool, counts: bool) -> None:
+        self._scope = Scope(roots)
+        self._branch = branch
+        self._counts = counts
+        self._versions: dict[str, dict[bytes, SourceFile]] = {}
+        self._paths: dict[str, str] = {}
+        self._seen_imports: set[str] = set()
+        self._lost: set[str] = set()
+        self.ignored: set[str] = set()
+
+    def admit(self, frame: FrameType) -> None:
+        """Give the frame's code its place, if it is to be measured."""
+        code = frame.f_code
+        try:
+            if code.co_name != ANNOTATIONS and (file := self._file_of(frame)):
+                file.adopt(code)
+        except Exception as error:
+            self._fail(code.co_filename, error)
+
+    def was_running(self, frame: FrameType) -> None:
+        code = frame.f_code
+        try:
+            if file := self._file_of(frame):
+                file.mark_running(code, furthest_line(code, frame.f_lasti, frame.f_lineno or 0))
+        except Exception as error:
+            self._fail(code.co_filename, error)
+
+    def was_imported(self, filename: str, namespace: dict[str, object]) -> None:
+        try:
+            if path := self._path_of(filename, namespace):
+                self._read(path, namespace).mark_imported()
+        except Exception as error:
+            self._fail(filename, error)
+
+    def _path_of(self, filename: str, namespace: dict[str, object]) -> str | None:
+        if path := self._paths.get(filename):
+            return path
+        path = self._scope.path_of(filename)
+        # Templates are compiled under their own file's name. A script may have any name.
+        is_main = namespace.get("__name__") in ("__main__", "__mp_main__")
+        is_script = is_main and namespace.get("__file__") == filename
+        if not is_script and not filename.endswith((".py", ".pyw")):
+            path = None
+        if path and not os.path.isfile(path) and not self._is_module(filename, namespace):
+            return None  # a made-up name
+        if os.path.isabs(filename) and path:
+            self._paths[filename] = path
+        elif os.path.isabs(filename):
+            self.ignored.add(filename)
+        return path
+
+    def _is_module(self, filename: str, namespace: dict[str, object]) -> bool:
+        """Its file may be in a zip file, or gone, or there may be only a .pyc."""
+        stem = os.path.basename(filename).partition(".")[0]
+        loaded_from = str(namespace.get("__file__"))
+        return bool(namespace.get("__loader__")) and os.path.basename(loaded_from).startswith(stem)
+
+    def _file_of(self, frame: FrameType) -> SourceFile | None:
+        code, namespace = frame.f_code, frame.f_globals
+        path = self._path_of(code.co_filename, namespace)
+        if path is None:
+            return None
+        is_unchanged = is_stock(namespace.get("__loader__"))
+        if code.co_name == _MODULE and not frame.f_lineno:  # it is just starting
+            if path not in self._versions:
+                self._seen_imports.add(path)
+            caller = frame.f_back
+            is_import = caller and caller.f_code.co_name == "_call_with_frames_removed"
+            return self._read(path, namespace, code if is_import and is_unchanged else None)
+
+        versions = list(self._versions.get(path, {}).values()) or [self._read(path, namespace)]
+        for file in reversed(versions):
+            if file.has(code):
+                return file
+        if not is_unchanged or path in self._seen_imports:  # a hook or a decorator has rewritten it
+            return versions[-1]
+        if path not in self._lost:
+            versions[-1].mark_replaced()
+        self._lose(path, errno.ESTALE, "it has changed since it was imported. Restart the program")
+        return None
+
+    def _read(
+        self, path: str, namespace: dict[str, object], module: CodeType | None = None
+    ) -> SourceFile:
+        """The file as it is now. `module` is its code, if that is at hand."""
+        source = read_source(path, namespace.get("__loader__"))
+        digest = sha256(source).digest()
+        versions = self._versions.setdefault(path, {})
+        file = versions.pop(digest, None) or SourceFile(
+            path, source, digest, module or load_code(path, source), self._branch, self._counts
+        )
+        versions[digest] = file
+        return file
+
+    def _fail(self, filename: str, error: Exception) -> None:
+        if isinstance(error, RecursionError) or _comes_from_signal_handler(error.__traceback__):
+            raise error
+        self.ignored.add(filename)
+        if isinstance(error, OSError):
+            self._lose(filename, error.errno or errno.EIO, f"{error.strerror}. Keep it readable")
+        else:
+            self._lose(filename, errno.ENOEXEC, repr(error))
+
+    def _lose(self, path: str, code: int, reason: str) -> None:
+        if path not in self._lost:
+            self._lost.add(path)
+            _native.drop()
+            text = f"cannot measure {path}: {reason}".replace("\0", "?")
+            _native.report(code, text.encode(errors="backslashreplace"))

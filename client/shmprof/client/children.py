@@ -1,0 +1,89 @@
+"""
+Passing an attach on to the children that multiprocessing starts without a fork of this process.
+
+Such a child first unpickles its parent's "preparation data". One more item there attaches it,
+before it imports the main module. The environment would reach every other subprocess as well.
+"""
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# The child's sys.path is not yet its parent's. Whatever goes wrong, it must go on.
+_IN_THE_CHILD = """
+import sys
+own_path, sys.path = sys.path, path
+try:
+    from shmprof.client.attachment import attach_child
+    sys.path = own_path
+    attach_child(connection and connection.detach(), options)
+except Exception:
+    sys.path = own_path
+"""
+
+
+class _Heritage:
+    def __init__(self, options: "dict[str, Any]", connection: int) -> None:
+        self._options = options
+        self._fd = os.dup(connection) if connection >= 0 else None
+        self._inode = self._inode_now()
+
+    def _inode_now(self) -> int | None:
+        """The program may have closed the descriptor, and reused its number."""
+        try:
+            return None if self._fd is None else os.fstat(self._fd).st_ino
+        except OSError:
+            return None
+
+    def _open_fd(self) -> int | None:
+        return self._fd if self._inode_now() == self._inode else None
+
+    def close(self) -> None:
+        if (fd := self._open_fd()) is not None:
+            os.close(fd)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        from multiprocessing import context, reduction
+
+        connection = None
+        if (fd := self._open_fd()) is not None and context.get_spawning_popen():
+            connection = reduction.DupFd(fd)
+        path = [entry for entry in sys.path if type(entry) is str]
+        names = {"path": path, "connection": connection, "options": self._options}
+        return exec, (_IN_THE_CHILD, names)
+
+
+_heritage: _Heritage | None = None
+_is_installed = False
+
+
+def pass_on(options: "dict[str, Any]", connection: int) -> None:
+    """`options` are for `attach`. Without a socket among them, children get the connection."""
+    global _heritage, _is_installed  # noqa: PLW0603
+    withdraw()
+    try:
+        from multiprocessing import spawn
+
+        _heritage = _Heritage(options, -1 if options["socket"] else connection)
+    except (ImportError, OSError):  # in a sandbox where no child could start either
+        return
+    if _is_installed:
+        return
+    stock = spawn.get_preparation_data
+
+    def get_preparation_data(*arguments: "Any", **keywords: "Any") -> "dict[str, Any]":
+        data = stock(*arguments, **keywords)
+        return data | {"shmprof": _heritage} if _heritage else data
+
+    spawn.get_preparation_data = get_preparation_data
+    _is_installed = True
+
+
+def withdraw() -> None:
+    global _heritage
+    heritage, _heritage = _heritage, None
+    if heritage:
+        heritage.close()

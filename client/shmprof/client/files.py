@@ -1,0 +1,77 @@
+"""One version of one source file, and its module in the region."""
+
+import os
+from types import CodeType
+
+from shmprof.client import _native
+from shmprof.client.body import file_body
+from shmprof.client.bytecode import fingerprint
+from shmprof.protocol.outline import Outline, Slots, direct_lines, walk
+
+# A file has under two arcs for each line with code. A table is never smaller than 64 KiB.
+_ARCS_PER_LINE = 4
+_ARC_UNIT = 2048
+
+
+class SourceFile:
+    def __init__(
+        self, path: str, source: bytes, digest: bytes, module: CodeType, branch: bool, counts: bool
+    ) -> None:
+        outline = Outline(module, source)
+        self._slots = Slots(len(outline.lines), len(outline.functions))
+        self._functions = {
+            (first, name.rpartition(".")[2]): number
+            for number, (name, first, _, _) in enumerate(outline.functions)
+        }
+        self._module: CodeType | None = module
+        self._fingerprints: set[int] = set()
+        self._import_lines: set[int] = set()
+        words = self._slots.total if counts else -(-self._slots.total // 8)
+        arcs = (outline.lines.count(1) * _ARCS_PER_LINE // _ARC_UNIT + 1) * _ARC_UNIT
+        body = file_body(path, digest, outline)
+        self._handle = _native.open_module(os.fsencode(path), body, counts, words, arcs * branch)
+
+    def condense(self) -> None:
+        """Keep what is needed of the code, and let go of it."""
+        if module := self._module:
+            self._fingerprints = {fingerprint(code) for code, _ in walk(module)}
+            self._import_lines = direct_lines(module)
+            self._module = None
+
+    def has(self, code: CodeType) -> bool:
+        self.condense()
+        return fingerprint(code) in self._fingerprints
+
+    def _number_of(self, code: CodeType) -> int | None:
+        number = self._functions.get((code.co_firstlineno, code.co_name))
+        if number is None and not code.co_name.startswith("<"):  # a decorator may have renamed it
+            return self._functions.get((code.co_firstlineno, code.co_qualname.rpartition(".")[2]))
+        return number
+
+    def adopt(self, outer: CodeType) -> None:
+        """From now on the code, and all that is nested in it, counts here."""
+        lines, calls = len(self._slots.ran), self._slots.calls
+        for code, _ in walk(outer):
+            number = self._number_of(code)
+            entry = -1 if number is None else calls[number]
+            _native.assign(code, self._handle, lines, entry, code.co_firstlineno)
+
+    def _mark_unknown(self, lines: "set[int] | range") -> None:
+        for line in lines:
+            if line < len(self._slots.unknown):
+                _native.mark(self._handle, self._slots.unknown[line])
+
+    def mark_imported(self) -> None:
+        """Its import was not seen."""
+        self.condense()
+        self._mark_unknown(self._import_lines)
+
+    def mark_running(self, code: CodeType, furthest: int) -> None:
+        """The start of this code was not seen, nor what it has run up to line `furthest`."""
+        self._mark_unknown({line for line in direct_lines(code) if line <= furthest})
+        if (number := self._number_of(code)) is not None:
+            _native.mark(self._handle, self._slots.was_running[number])
+
+    def mark_replaced(self) -> None:
+        """The process runs an earlier version."""
+        self._mark_unknown(self._slots.ran)

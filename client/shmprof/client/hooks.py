@@ -1,0 +1,127 @@
+"""How the interpreter is made to call the C callbacks: one way for 3.11, and one for the rest."""
+
+import errno
+import sys
+
+from shmprof.client import _native
+from shmprof.client.errors import AttachError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_NEWEST_KNOWN = (3, 14)
+_COUNTERS_ALONE = "With source=[] only named counters are kept, which works anyway."
+
+# The other ids are meant for debuggers, coverage.py, profilers and optimisers.
+_TOOL_IDS = (4, 3)
+_TOOL_NAME = "shmprof"
+
+_monitoring: "Any" = getattr(sys, "monitoring", None)
+
+
+class Tracing:
+    """The trace function of every thread. Threads get it from `threading` when they start."""
+
+    arming = None
+
+    def __init__(self, branch: bool, counts: bool) -> None:
+        threading = sys.modules.get("threading")
+        for other in (_native.other_tracer(), threading and threading.gettrace()):
+            if other is not None and other is not _native.shmprof_tracer:
+                raise AttachError(
+                    errno.EBUSY,
+                    f"Python 3.11 has room for one trace function, and that is {other!r}",
+                    "Stop the debugger or coverage.py, or use Python 3.12 or later, where they "
+                    f"work side by side. {_COUNTERS_ALONE}",
+                )
+
+    def start(self) -> None:
+        import threading
+
+        threading.settrace(_native.shmprof_tracer)
+        _native.start_tracing(_native.shmprof_tracer)
+
+    def stop(self) -> None:
+        threading = sys.modules.get("threading")
+        if threading and threading.gettrace() is _native.shmprof_tracer:
+            threading.settrace(None)
+        _native.stop_tracing()
+        _native.stop()
+
+
+class Monitoring:
+    """Global events find the code that runs, and only measured code gets the local ones."""
+
+    _has_disabled_events = False
+
+    def __init__(self, branch: bool, counts: bool) -> None:
+        holders = {tool: _monitoring.get_tool(tool) for tool in _TOOL_IDS}
+        usable = [tool for tool, holder in holders.items() if holder in (None, _TOOL_NAME)]
+        if not usable:
+            raise AttachError(
+                errno.EBUSY,
+                f"{' and '.join(holders.values())} hold the free tool ids of sys.monitoring",
+                f"Stop one of them. {_COUNTERS_ALONE}",
+            )
+        self._tool = usable[0]
+        self._is_held = False
+        # Before 3.14 the two ways out of a branch cannot be disabled one by one.
+        self._follows_frames = branch and (counts or sys.version_info < (3, 14))
+
+        events = _monitoring.events
+        self._everywhere = {
+            events.PY_START: _native.on_start,
+            events.PY_RESUME: _native.on_resume,
+            events.PY_THROW: _native.on_throw,
+        }
+        self._local = {events.LINE: _native.on_line}
+        if counts:
+            self._local[events.JUMP] = _native.on_jump
+        if self._follows_frames:
+            self._everywhere[events.PY_UNWIND] = _native.on_leave
+            self._local |= dict.fromkeys([events.PY_RETURN, events.PY_YIELD], _native.on_leave)
+        elif branch:
+            self._local |= dict.fromkeys(
+                [events.BRANCH_LEFT, events.BRANCH_RIGHT], _native.on_branch
+            )
+        # How to give code its local events.
+        self.arming = (_monitoring.set_local_events, self._tool, sum(self._local))
+
+    def start(self) -> None:
+        _monitoring.use_tool_id(self._tool, _TOOL_NAME)
+        self._is_held = True
+        _native.set_up_monitoring(_monitoring.DISABLE, self._follows_frames)
+        for event, callback in (self._everywhere | self._local).items():
+            _monitoring.register_callback(self._tool, event, callback)
+        _monitoring.set_events(self._tool, sum(self._everywhere))
+        # Nothing else brings back a global event. Other tools see some of theirs a second time.
+        if Monitoring._has_disabled_events:
+            _monitoring.restart_events()
+        Monitoring._has_disabled_events = True
+
+    def stop(self) -> None:
+        armed = _native.stop()
+        if not self._is_held or _monitoring.get_tool(self._tool) != _TOOL_NAME:
+            return
+        _monitoring.set_events(self._tool, 0)
+        for code in armed:
+            _monitoring.set_local_events(self._tool, code, 0)
+        for event in self._everywhere | self._local:
+            _monitoring.register_callback(self._tool, event, None)
+        _monitoring.free_tool_id(self._tool)
+
+
+def choose_hooks(branch: bool, counts: bool) -> Tracing | Monitoring:
+    """Raises if this interpreter cannot be measured, and changes nothing."""
+    if sys.version_info[:2] > _NEWEST_KNOWN:
+        raise AttachError(
+            errno.ENOTSUP,
+            "this shmprof measures Python 3.11 to {}.{}".format(*_NEWEST_KNOWN),
+            f"Upgrade shmprof. {_COUNTERS_ALONE}",
+        )
+    try:
+        _native.prepare()
+    except RuntimeError as error:
+        raise AttachError(errno.EBUSY, str(error), _COUNTERS_ALONE) from None
+    return (Monitoring if _monitoring else Tracing)(branch, counts)

@@ -1,0 +1,52 @@
+"""Reading and compiling a source file for ourselves, with no effect that the program could see."""
+
+import warnings
+from importlib.machinery import SourceFileLoader
+from types import CodeType
+
+_NAME = "<shmprof>"
+_SILENCE = ("ignore", None, Warning, _NAME, 0)
+
+
+def read_source(path: str, loader: object) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except NotADirectoryError:  # it is in a zip file
+        if not hasattr(loader, "get_data"):
+            raise
+        return bytes(loader.get_data(path))
+
+
+class _Loader(SourceFileLoader):
+    """It takes a valid .pyc as an import would, and writes none."""
+
+    def __init__(self, path: str, source: bytes) -> None:
+        super().__init__(_NAME, path)
+        self._source = source
+
+    def get_data(self, path: str) -> bytes:
+        return self._source if path == self.path else super().get_data(path)
+
+    def set_data(self, *arguments: object, **options: object) -> None:
+        pass
+
+    def source_to_code(self, *arguments: object, **options: object) -> CodeType:  # type: ignore[override]
+        # catch_warnings would affect other threads, and make warnings repeat that were shown once.
+        filters: list[object] = getattr(warnings, "_get_filters", lambda: warnings.filters)()  # type: ignore[assignment]
+        filters.insert(0, _SILENCE)
+        try:
+            return compile(self._source, _NAME, "exec", dont_inherit=True)
+        finally:
+            if _SILENCE in filters:
+                filters.remove(_SILENCE)
+
+
+def load_code(path: str, source: bytes) -> CodeType:
+    loader = _Loader(path, source)
+    return (path.endswith(".py") and loader.get_code(_NAME)) or loader.source_to_code()
+
+
+def is_stock(loader: object) -> bool:
+    """Any other loader may have changed the code, as pytest's does."""
+    return loader is None or type(loader) is SourceFileLoader

@@ -1,0 +1,45 @@
+"""Starting to measure a program that is under way."""
+
+import gc
+import sys
+from collections.abc import Iterator
+from types import FrameType, ModuleType
+
+from shmprof.client import _native
+from shmprof.client.bytecode import opcode_kinds
+from shmprof.client.catalogue import Catalogue
+from shmprof.client.hooks import Monitoring, Tracing
+
+
+def start(hooks: Tracing | Monitoring, catalogue: Catalogue) -> None:
+    """A generator or coroutine that is suspended now is noticed when it resumes."""
+    imported = list(sys.modules.values())
+    _native.start(
+        catalogue.admit, catalogue.was_running, hooks.arming, catalogue.ignored, opcode_kinds()
+    )
+    hooks.start()
+    being_imported = set()
+    for frame in _running_frames():
+        _native.notice(frame)
+        if frame.f_code.co_name == "<module>":
+            being_imported.add(frame.f_code.co_filename)
+    for module in imported:
+        if not issubclass(type(module), ModuleType):
+            continue
+        namespace = object.__getattribute__(module, "__dict__")  # leaves a lazy module asleep
+        filename = namespace.get("__file__")
+        if type(filename) is str and filename not in being_imported:
+            catalogue.was_imported(filename, namespace)
+
+
+def _running_frames() -> Iterator[FrameType]:
+    tops: list[FrameType | None] = list(sys._current_frames().values())
+    if greenlet := getattr(sys.modules.get("greenlet"), "greenlet", None):
+        tops += [one.gr_frame for one in gc.get_objects() if issubclass(type(one), greenlet)]
+    frames = []
+    for top in tops:
+        frame = top
+        while frame:
+            frames.append(frame)
+            frame = frame.f_back
+    return reversed(frames)

@@ -1,0 +1,88 @@
+"""Named counters and histograms. Their methods are in C, and the same as a C program's."""
+
+from shmprof.client import _native
+from shmprof.client.errors import without_errno
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+
+# So that making a metric again, as in a request handler, is cheap.
+_opened: "dict[tuple[str, str, tuple[float, ...] | None, bool], _native.Handle]" = {}
+
+
+def _as_text(labels: "Mapping[str, object]") -> str:
+    items = []
+    for key, value in labels.items():
+        if not isinstance(key, str) or not key.isidentifier():
+            raise ValueError(f"{key!r} is no key for a label: use letters, digits and underscores")
+        # A value may come from a request, and must not be able to raise.
+        text = str(value).replace("\0", "\\x00").encode(errors="backslashreplace").decode()
+        items.append(key + "=" + text.replace("\\", "\\\\").replace(",", "\\,"))
+    return ",".join(items)
+
+
+def _open(
+    name: str, labels: "Mapping[str, object]", bounds: tuple[float, ...] | None, is_counter: bool
+) -> "_native.Handle | None":
+    text = _as_text(labels)
+    key = (name, text, bounds, is_counter)
+    if handle := _opened.get(key):
+        return handle
+    if is_counter:
+        handle, error = _native.open_counter(name, text)
+    else:
+        handle, error = _native.open_histogram(name, text, bounds)
+    if error:
+        raise ValueError(without_errno(error))
+    if handle:
+        _opened[key] = handle
+    return handle
+
+
+class Counter(_native.Counter):
+    """
+    A total that only goes up, exact across threads and forks. What it counts before the attach is
+    kept. All counters with the same name and labels are one.
+    """
+
+    __slots__ = ("labels", "name")
+
+    def __init__(self, name: str, labels: "Mapping[str, object] | None" = None) -> None:
+        self.name = name
+        self.labels = dict(labels or {})
+        super().__init__(_open(name, self.labels, None, True))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.name, self.labels)
+
+    def __repr__(self) -> str:
+        return f"Counter({self.name!r}, labels={self.labels!r})"
+
+
+class Histogram(_native.Histogram):
+    """
+    Values by bucket, and their sum, kept as a Counter is. `buckets` are inclusive upper bounds in
+    rising order; the default ones suit seconds, from 0.005 to 10.
+    """
+
+    __slots__ = ("buckets", "labels", "name")
+
+    def __init__(
+        self,
+        name: str,
+        labels: "Mapping[str, object] | None" = None,
+        buckets: "Iterable[float] | None" = None,
+    ) -> None:
+        self.name = name
+        self.labels = dict(labels or {})
+        self.buckets = None if buckets is None else tuple(buckets)
+        if self.buckets and self.buckets[-1] == float("inf"):  # which every histogram has
+            self.buckets = self.buckets[:-1]
+        super().__init__(_open(name, self.labels, self.buckets, False))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.name, self.labels, self.buckets)
+
+    def __repr__(self) -> str:
+        return f"Histogram({self.name!r}, labels={self.labels!r}, buckets={self.buckets!r})"

@@ -1,0 +1,161 @@
+"""What a Python series holds: one version of a source file, or a process's roots."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from shmprof.profile import values
+from shmprof.profile.series import Series
+from shmprof.profile.snapshot import Snapshot
+from shmprof.protocol.errors import MalformedError, ShmprofError, VersionError
+from shmprof.protocol.fields import Fields, checked
+from shmprof.protocol.manifest import VALUES, Manifest
+from shmprof.protocol.outline import PYTHON_BODY_VERSION, Outline, Slots
+
+FORMAT = "python"
+NO_FILES = ShmprofError(
+    "no Python file has been measured",
+    "Name the code's directory with --source, or with attach(source=...).",
+)
+
+Arc = tuple[int, int]
+T = TypeVar("T")
+
+
+class Function(NamedTuple):
+    """`first` is its first decorator's line, if it has one, and `body` is where its body starts."""
+
+    name: str
+    first: int
+    body: int
+    last: int
+
+
+@dataclass(frozen=True)
+class Process:
+    """`roots` is what it was told to measure, or None for the default."""
+
+    python: str
+    roots: tuple[str, ...] | None
+
+
+@dataclass
+class SourceFile:
+    """
+    `digest` is the SHA-256 of its text. `hits` has every line with code. Unless `is_counted`, a 1
+    there, in `calls` or in `arcs` only says that something ran. `unknown` lines may have run before
+    an attach. `arcs` is None unless every process recorded them.
+    """
+
+    path: str
+    digest: bytes
+    python: str
+    since: float
+    is_counted: bool
+    hits: Counter[int]
+    calls: Counter[Function]
+    arcs: Counter[Arc] | None
+    unknown: set[int] = field(default_factory=set)
+
+    @classmethod
+    def never_run(cls, path: str, digest: bytes, outline: Outline | None) -> "SourceFile":
+        lines = [line for line, has_code in enumerate(outline.lines if outline else ()) if has_code]
+        functions = [Function(*one) for one in (outline.functions if outline else ())]
+        hits, calls = Counter(dict.fromkeys(lines, 0)), Counter(dict.fromkeys(functions, 0))
+        return cls(path, digest, "", 0.0, True, hits, calls, Counter())
+
+    def add(self, other: "SourceFile") -> None:
+        """Merge in another build of the same text: another Python's, or with other options."""
+        self.hits.update(other.hits)
+        # Versions of Python disagree on which lines of a function have code.
+        known = {function[:2]: function for function in self.calls}
+        for function, count in other.calls.items():
+            self.calls[known.get(function[:2], function)] += count
+        if self.arcs is None or other.arcs is None:
+            self.arcs = None
+        else:
+            self.arcs.update(other.arcs)
+        self.unknown |= other.unknown
+        self.since = max(self.since, other.since)
+        self.python = max(self.python, other.python)
+        self.is_counted &= other.is_counted
+        if not self.is_counted:
+            self.hits, self.calls = _as_marks(self.hits), _as_marks(self.calls)
+            self.arcs = self.arcs and _as_marks(self.arcs)
+
+
+def _as_marks(counts: Counter[T]) -> Counter[T]:
+    return Counter({key: min(count, 1) for key, count in counts.items()})
+
+
+def _path(value: bytes) -> str:
+    if not value.startswith(b"/") or b"\0" in value:
+        raise MalformedError("a Python module's path is not an absolute one")
+    return os.fsdecode(value)
+
+
+def _function(item: list[object]) -> Function:
+    if len(item) != len(Function._fields):
+        raise MalformedError("a Python function is not a name and three lines")
+    lines = (checked(line, int, "a function's line") for line in item[1:])
+    return Function(checked(item[0], str, "a function's name"), *lines)
+
+
+def decode(series: Series, manifest: Manifest) -> Process | SourceFile:
+    body = Fields.unpack(manifest.body())
+    if not 1 <= (version := body.get("version", int)) <= PYTHON_BODY_VERSION:
+        raise VersionError("a Python module", version, PYTHON_BODY_VERSION)
+    python = body.get("python", str)
+    if body.optional("path", bytes) is None:
+        has_roots = body.optional("roots", list) is not None
+        return Process(
+            python, tuple(map(_path, body.list_of("roots", bytes))) if has_roots else None
+        )
+
+    has_code = np.frombuffer(body.get("lines", bytes), np.uint8)
+    functions = [_function(item) for item in body.list_of("functions", list)]
+    slots = Slots(len(has_code), len(functions))
+    is_counted = "counts" in series.segments
+    words = series.segments.get("counts" if is_counted else "marks", np.zeros(0, np.uint64))
+    cells = words if is_counted else np.minimum(words.view(np.uint8), 1)
+    if len(cells) < slots.total:
+        raise MalformedError("a Python module has fewer slots than its manifest needs")
+    ran, unknown, calls, was_running = (
+        cells[part.start : part.stop]
+        for part in (slots.ran, slots.unknown, slots.calls, slots.was_running)
+    )
+    lines = np.flatnonzero((has_code != 0) | (ran != 0))
+    hits = Counter(dict(zip(lines.tolist(), ran[lines].tolist(), strict=True)))
+    # A call that was under way at the attach shows as one, until another is seen.
+    entries = np.maximum(calls, np.minimum(was_running, 1)).tolist()
+    return SourceFile(
+        _path(body.get("path", bytes)),
+        body.get("digest", bytes),
+        python,
+        series.since,
+        is_counted,
+        hits,
+        Counter(dict(zip(functions, entries, strict=True))),
+        _arcs(series, hits, is_counted) if series.layout.sites else None,
+        set(np.flatnonzero(unknown).tolist()),
+    )
+
+
+def has_files(snapshot: Snapshot) -> bool:
+    manifests = (one for one in snapshot.manifests.values() if one.layout.format == FORMAT)
+    return any(Fields.unpack(one.body()).optional("path", bytes) for one in manifests)
+
+
+def _arcs(series: Series, hits: Counter[int], is_counted: bool) -> Counter[Arc]:
+    """An arc can be recorded ahead of time, and an exception then keep its line from running."""
+    rows = series.segments.get(VALUES, values.no_rows())
+    rows = rows[values.is_listed(rows)]
+    ends = np.ascontiguousarray(rows[:, values.VALUE]).view(np.int32).reshape(-1, 2).tolist()
+    arcs: Counter[Arc] = Counter()
+    for (end, start), count in zip(ends, rows[:, values.COUNT].tolist(), strict=True):
+        if end < 0 or hits[end]:
+            arcs[start, end] = arcs[start, end] + count if is_counted else 1
+    return arcs

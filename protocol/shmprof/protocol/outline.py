@@ -1,0 +1,84 @@
+"""
+What a Python source file's module counts, and in which slot. The measured process imports this, so
+it needs nothing that a bare interpreter has not loaded.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from types import CodeType
+
+PYTHON_BODY_VERSION = 1
+
+_IS_FUNCTION = 1  # CO_OPTIMIZED, which modules and class bodies lack
+_GENERIC = "<generic parameters of "
+# From 3.14 on, annotations are the code of a function with this name. They are not statements.
+ANNOTATIONS = "__annotate__"
+
+
+class Slots:
+    """Two for each line, the unused line 0 included, and then two for each function."""
+
+    def __init__(self, lines: int, functions: int) -> None:
+        self.ran = range(lines)
+        self.unknown = range(lines, 2 * lines)
+        self.calls = range(2 * lines, 2 * lines + functions)
+        self.was_running = range(self.calls.stop, self.calls.stop + functions)
+        self.total = self.was_running.stop
+
+
+class Outline:
+    """
+    `lines` has a 1 for each line with code. A function is a `def`, given as its qualified name, its
+    first line (a decorator's, if it has one), the first line of its body, and its last line.
+    """
+
+    def __init__(self, module: "CodeType", source: bytes) -> None:
+        texts = [b"", *source.splitlines()]
+        self.lines = bytearray(len(texts))
+        self.functions: list[tuple[str, int, int, int]] = []
+        for code, parent in walk(module):
+            own = [line for line in own_lines(code) if line < len(texts)]
+            for line in own:
+                self.lines[line] = 1
+            first = code.co_firstlineno
+            if first in own and _is_def(code, parent, texts[first]):
+                body = min((line for line in own if line > first), default=first)
+                name = code.co_qualname.replace(".<locals>", "")
+                self.functions.append((name, first, body, max(own)))
+
+
+def _is_def(code: "CodeType", parent: "CodeType", text: bytes) -> bool:
+    """The value of a type alias and the bound of a type parameter are compiled as functions too."""
+    if not code.co_flags & _IS_FUNCTION or code.co_name.startswith("<"):
+        return False
+    if parent.co_name.startswith(_GENERIC) and parent.co_name != f"{_GENERIC}{code.co_name}>":
+        return False
+    return not text.lstrip().startswith(b"type ")
+
+
+def children(code: "CodeType") -> "list[CodeType]":
+    kind = type(code)
+    return [one for one in code.co_consts if type(one) is kind and one.co_name != ANNOTATIONS]
+
+
+def walk(code: "CodeType") -> "Iterator[tuple[CodeType, CodeType]]":
+    """The code and all that is nested in it, each with its parent, in the order of the source."""
+    pending = [(code, code)]
+    while pending:
+        code, parent = pending.pop()
+        yield code, parent
+        pending += [(child, code) for child in reversed(children(code))]
+
+
+def own_lines(code: "CodeType") -> set[int]:
+    return {line for _, _, line in code.co_lines() if line}
+
+
+def direct_lines(code: "CodeType") -> set[int]:
+    """The lines that run as part of the code: its own, and those of the classes that it defines."""
+    lines = own_lines(code)
+    for child in children(code):
+        if not child.co_flags & _IS_FUNCTION or child.co_name.startswith(_GENERIC):
+            lines |= direct_lines(child)
+    return lines
