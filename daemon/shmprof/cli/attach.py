@@ -19,6 +19,10 @@ def command(pid: int, timeout: float) -> None:
 
     The process must have been started with SHMPROF_SIGNAL, and attaches to the daemon that its own
     environment named. No other process is sent anything.
+
+    \b
+    Example:
+      shmprof attach $(pidof server)
     """
     if is_attached(pid):
         click.echo(f"Process {pid} is attached already.")

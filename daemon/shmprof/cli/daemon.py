@@ -22,6 +22,10 @@ def command(config_file: str | None, **given: str | None) -> None:
     """Grant regions to processes and keep their counts.
 
     It stays in the foreground, and saves everything on SIGTERM or Ctrl-C.
+
+    \b
+    Example:
+      shmprof daemon --socket ./shmprof.sock --backing file
     """
     from shmprof.daemon.service import run_daemon
 

@@ -1,25 +1,22 @@
 """`shmprof export`"""
 
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
 import click
 
 from shmprof.cli.main import say
-from shmprof.cli.options import binary_option, output_option, select_options
+from shmprof.cli.options import binary_option, output_option, path_options, select_options
 from shmprof.cli.reading import read_snapshot, require_counts
 from shmprof.formats.lines import PathRules
 from shmprof.profile.output import check_directory, check_output, write_output, write_tree
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.source import Selector
 
-_FORMATS = ["profdata", "lcov", "gcda", "coveragepy", "prometheus"]
+if TYPE_CHECKING:
+    from shmprof.formats.remarks import Remarks
 
-
-def _path_map(
-    context: click.Context, parameter: click.Parameter, values: tuple[str, ...]
-) -> list[tuple[str, str]]:
-    pairs = [value.partition("=") for value in values]
-    if not all(old and equals for old, equals, _ in pairs):
-        raise click.BadParameter("write it as OLD=NEW")
-    return [(old, new) for old, _, new in pairs]
+_FORMATS = ["profdata", "lcov", "gcda", "coveragepy", "cobertura", "prometheus"]
 
 
 @click.command("export")
@@ -27,11 +24,7 @@ def _path_map(
 @output_option
 @select_options
 @binary_option
-@click.option("--include", multiple=True, metavar="GLOB", help="Only these source files.")
-@click.option("--exclude", multiple=True, metavar="GLOB", help="Not these source files.")
-@click.option(
-    "--path-map", multiple=True, callback=_path_map, metavar="OLD=NEW", help="Move source paths."
-)
+@path_options
 @click.option("--strict", is_flag=True, help="Fail if any count is missing or inexact.")
 @click.argument("files", nargs=-1, metavar="[FILE]...")
 def command(
@@ -40,9 +33,7 @@ def command(
     socket: str | None,
     selector: Selector,
     binaries: tuple[str, ...],
-    include: tuple[str, ...],
-    exclude: tuple[str, ...],
-    path_map: list[tuple[str, str]],
+    rules: PathRules,
     strict: bool,
     files: tuple[str, ...],
 ) -> None:
@@ -58,25 +49,24 @@ def command(
       shmprof export --format coveragepy -o .coverage
       shmprof export --format prometheus -o -
     """
-    if kind in ("profdata", "prometheus") and (include or exclude or path_map):
+    if kind in ("profdata", "prometheus") and (rules.include or rules.exclude or rules.path_map):
         raise click.UsageError(
             f"--include, --exclude and --path-map apply to source files, and {kind} has none."
         )
     (check_directory if kind == "gcda" else check_output)(output)
     snapshot = read_snapshot(socket, selector, files, preload="shmprof.formats.export")
     require_counts(snapshot, selector)
-    from shmprof.formats.export import to_coveragepy, to_gcda, to_lcov, to_profdata, to_prometheus
+    from shmprof.formats import export
 
-    data: bytes | memoryview | dict[str, bytes]
-    rules = PathRules(include, exclude, path_map)
-    if kind == "profdata":
-        data, remarks = to_profdata(snapshot, binaries)
-    elif kind == "prometheus":
-        data, remarks = to_prometheus(snapshot)
-    elif kind == "coveragepy":
-        data, remarks = to_coveragepy(snapshot, rules)
-    else:
-        data, remarks = (to_gcda if kind == "gcda" else to_lcov)(snapshot, binaries, rules)
+    writers: dict[str, Callable[[], tuple[bytes | memoryview | dict[str, bytes], Remarks]]] = {
+        "profdata": lambda: export.to_profdata(snapshot, binaries),
+        "lcov": lambda: export.to_lcov(snapshot, binaries, rules),
+        "gcda": lambda: export.to_gcda(snapshot, binaries, rules),
+        "coveragepy": lambda: export.to_coveragepy(snapshot, rules),
+        "cobertura": lambda: export.to_cobertura(snapshot, binaries, rules),
+        "prometheus": lambda: export.to_prometheus(snapshot),
+    }
+    data, remarks = writers[kind]()
     for note in remarks.notes:
         say("note", note)
     for gap in remarks.gaps:

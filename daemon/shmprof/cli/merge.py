@@ -12,6 +12,11 @@ from shmprof.protocol.source import Selector
 @output_option
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 def command(output: str, files: tuple[str, ...]) -> None:
-    """Add up snapshots, region files and stock profiles into one snapshot."""
+    """Add up snapshots, region files and stock profiles into one snapshot.
+
+    \b
+    Example:
+      shmprof merge -o all.snapshot host-1.snapshot host-2.snapshot build/
+    """
     check_output(output)
     save_and_warn(read_snapshot(None, Selector(), files), output)

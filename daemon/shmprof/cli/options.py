@@ -72,7 +72,9 @@ def build_option(command: Command) -> Command:
     return click.option("--build", callback=_build, metavar="HEX", help=text)(command)
 
 
-def window_name(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+def window_name(
+    context: click.Context, parameter: click.Parameter, value: str | None
+) -> str | None:
     try:
         return None if value is None else check_window_name(_as_text(value))
     except MalformedError as error:
@@ -121,6 +123,41 @@ def select_options(command: Callable[..., None]) -> Callable[..., None]:
         command(selector=Selector(name, labels, pid, build, window), **rest)
 
     return select
+
+
+def _path_map(
+    context: click.Context, parameter: click.Parameter, values: tuple[str, ...]
+) -> list[tuple[str, str]]:
+    pairs = [value.partition("=") for value in values]
+    if not all(old and equals for old, equals, _ in pairs):
+        raise click.BadParameter("write it as OLD=NEW")
+    return [(old, new) for old, _, new in pairs]
+
+
+def path_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add --include, --exclude and --path-map, and pass them on as `rules`."""
+
+    @click.option("--include", multiple=True, metavar="GLOB", help="Only these source files.")
+    @click.option("--exclude", multiple=True, metavar="GLOB", help="Not these source files.")
+    @click.option(
+        "--path-map",
+        multiple=True,
+        callback=_path_map,
+        metavar="OLD=NEW",
+        help="Move source paths.",
+    )
+    @functools.wraps(command)
+    def with_rules(
+        include: tuple[str, ...],
+        exclude: tuple[str, ...],
+        path_map: list[tuple[str, str]],
+        **rest: Any,
+    ) -> None:
+        from shmprof.formats.lines import PathRules
+
+        command(rules=PathRules(include, exclude, path_map), **rest)
+
+    return with_rules
 
 
 def binary_option(command: Command) -> Command:

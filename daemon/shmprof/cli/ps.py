@@ -17,7 +17,12 @@ from shmprof.report.processes import process_lines
 @label_option("Only processes with this label. May be repeated.")
 @json_option
 def command(socket: str | None, name: str | None, labels: Labels, as_json: bool) -> None:
-    """List the attached processes, and any losses."""
+    """List the attached processes, and any losses.
+
+    \b
+    Example:
+      shmprof ps --label env=prod
+    """
     with Collector.connect(socket) as collector:
         listing = collector.processes(name, dict(labels))
     if as_json:

@@ -25,6 +25,10 @@ def command(paths: tuple[str, ...], values: int | None, as_json: bool) -> None:
     """Print the bytes that a supplied region needs.
 
     Name the executable and every instrumented library that it loads.
+
+    \b
+    Example:
+      shmprof size ./server ./libplugin.so
     """
     binaries = [require_binary(path) for path in paths]
     for obstacle in filter(None, map(find_obstacle, binaries)):

@@ -15,6 +15,10 @@ def command(socket: str | None, selector: Selector, output: str) -> None:
     """Save the counts as they are now.
 
     The file needs no daemon and no binary, and `show`, `export` and `merge` read it.
+
+    \b
+    Example:
+      shmprof snapshot --name web -o web.snapshot
     """
     check_output(output)
     snapshot = read_snapshot(socket, selector, ())

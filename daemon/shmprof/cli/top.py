@@ -43,7 +43,7 @@ Reader = Callable[[], tuple[Snapshot, list[Process]]]
     "most",
     type=click.IntRange(0),
     metavar="N",
-    help=f"How many functions; 0 for all. Default: a screenful, {_DEFAULT_TOP} in a pipe, all in JSON.",
+    help=f"How many functions; 0 for all. Default: {_DEFAULT_TOP} in a pipe, or all in JSON.",
 )
 @binary_option
 @json_option
@@ -94,7 +94,10 @@ def _watch(
     console = Console()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the terminal is restored
     rates, status = None, "measuring"
-    with _keyboard() as quits_within, Live(console=console, screen=True, auto_refresh=False) as live:
+    with (
+        _keyboard() as quits_within,
+        Live(console=console, screen=True, auto_refresh=False) as live,
+    ):
         while True:
             live.update(top_screen(rates, status, console.height, most), refresh=True)
             if quits_within(interval):

@@ -49,7 +49,8 @@ class Collector:
     ) -> "Snapshot":
         """
         The counts of running and ended processes, or with `pid`, of one running process. With
-        `window`, what ran in that one, so far if it is open. `meanwhile` is called while the daemon works.
+        `window`, what ran in that one, so far if it is open. `meanwhile` is called while the daemon
+        works.
         """
         self._send("snapshot", _select(name, labels, pid, build, window))
         # numpy loads while the daemon works, and `ps` does without it.
@@ -179,6 +180,10 @@ def open_attach_connection(socket: str | None = None) -> Descriptor:
 
 
 def _select(
-    name: str | None, labels: Mapping[str, str] | None, pid: int | None, build: str | None, window: str | None = None
+    name: str | None,
+    labels: Mapping[str, str] | None,
+    pid: int | None,
+    build: str | None,
+    window: str | None = None,
 ) -> Selector:
     return Selector(name, tuple(sorted((labels or {}).items())), pid, build, window)

@@ -47,7 +47,9 @@ class WindowStore:
             ]
 
     def count(self, owner: int) -> int:
-        return int(self._database.rows("SELECT count(*) FROM windows WHERE owner=?", (owner,))[0][0])
+        return int(
+            self._database.rows("SELECT count(*) FROM windows WHERE owner=?", (owner,))[0][0]
+        )
 
     def reading(self, owner: int, name: str) -> Fields:
         query = "SELECT reading FROM windows WHERE owner=? AND name=?"
@@ -55,7 +57,7 @@ class WindowStore:
             return unseal(self._database.rows(query, (owner, name))[0][0])
 
     def roster(self, owner: int, name: str) -> list[Fields]:
-        query = "SELECT series FROM rosters JOIN windows ON roster=hash WHERE windows.owner=? AND name=?"
+        query = "SELECT series FROM rosters, windows w WHERE roster=hash AND w.owner=? AND name=?"
         return self._members(self._database.rows(query, (owner, name)))
 
     def all_rosters(self) -> list[Fields]:

@@ -20,7 +20,7 @@ _NOTHING = ShmprofError(
 
 def _native_part(snapshot: Snapshot, kind: str) -> tuple[Snapshot, Remarks]:
     """The series that the format `kind` is made for."""
-    remarks = Remarks(gaps=[str(loss) for loss in snapshot.losses])
+    remarks = Remarks.of(snapshot)
     own, others = None, []
     for family, part in by_family(snapshot):
         if family is None:
@@ -65,7 +65,7 @@ def to_coveragepy(snapshot: Snapshot, rules: PathRules | None = None) -> tuple[b
 
 def to_prometheus(snapshot: Snapshot) -> tuple[bytes, Remarks]:
     """The named counters and histograms."""
-    remarks = Remarks(gaps=[str(loss) for loss in snapshot.losses])
+    remarks = Remarks.of(snapshot)
     if not (metrics := list_metrics(snapshot, remarks)):
         raise ShmprofError(
             "there are no named counters",
@@ -78,7 +78,7 @@ def to_lines(
     snapshot: Snapshot, binaries: Sequence[str] = (), rules: PathRules | None = None
 ) -> tuple[Lines, Remarks]:
     """A family that cannot be mapped to lines is left out, unless all are like that."""
-    remarks = Remarks(gaps=[str(loss) for loss in snapshot.losses])
+    remarks = Remarks.of(snapshot)
     rules = rules or PathRules()
     found, failures, lines = [], [], Lines()
     for family, part in by_family(snapshot):
@@ -96,7 +96,8 @@ def to_lines(
         for path, counts in one.items():
             found[0].file(path).add(counts)
     for path, counts in rules.select(found[0]):
-        lines.file(path).add(counts)
+        if lines.setdefault(path, counts) is not counts:
+            lines[path].add(counts)
     if wrapped := [path for path, file in lines.items() if file.wrapped]:
         remarks.notes.append(
             f"{sum(lines[path].wrapped for path in wrapped)} counts in functions that were running "
@@ -110,3 +111,12 @@ def to_lcov(
 ) -> tuple[bytes, Remarks]:
     lines, remarks = to_lines(snapshot, binaries, rules)
     return encode_lcov(lines), remarks
+
+
+def to_cobertura(
+    snapshot: Snapshot, binaries: Sequence[str] = (), rules: PathRules | None = None
+) -> tuple[bytes, Remarks]:
+    from shmprof.formats.cobertura import encode_cobertura
+
+    lines, remarks = to_lines(snapshot, binaries, rules)
+    return encode_cobertura(lines, snapshot.taken_at), remarks

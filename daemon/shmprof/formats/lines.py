@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from shmprof.protocol.errors import ShmprofError
 
@@ -27,7 +27,8 @@ class FileLines:
     """
     Functions are keyed by line and name. Branches, by line, block and number. `unknown` lines may
     have run before an attach and have not since, so `lines` lacks them. Unless `is_counted`, a 1
-    only says that something ran.
+    only says that something ran. `stated` has llvm-cov's own totals, by lcov's names. It counts the
+    lines of each function, so those are not the totals of what is listed here.
     """
 
     lines: Counter[int] = field(default_factory=Counter)
@@ -36,6 +37,7 @@ class FileLines:
     wrapped: int = 0
     unknown: set[int] = field(default_factory=set)
     is_counted: bool = True
+    stated: dict[str, int] = field(default_factory=dict)
 
     def checked(self, count: int) -> int:
         """
@@ -47,12 +49,27 @@ class FileLines:
         return count if is_valid else 0
 
     def add(self, other: "FileLines") -> None:
+        if not self._covers(other):
+            self.stated = other.stated if other._covers(self) else {}
         self.lines.update(other.lines)
         self.functions.update(other.functions)
         self.branches.update(other.branches)
         self.wrapped += other.wrapped
         self.unknown = (self.unknown | other.unknown) - self.lines.keys()
         self.is_counted &= other.is_counted
+
+    def _covers(self, other: "FileLines") -> bool:
+        """Whether adding it changes nothing about what there is and what has run."""
+        pairs: list[tuple[Counter[Any], Counter[Any]]] = [
+            (self.lines, other.lines),
+            (self.functions, other.functions),
+            (self.branches, other.branches),
+        ]
+        return all(
+            key in ours and (ours[key] or not count)
+            for ours, theirs in pairs
+            for key, count in theirs.items()
+        )
 
 
 class Lines(dict[str, FileLines]):
@@ -108,7 +125,7 @@ def _matches(path: str, globs: Sequence[str]) -> bool:
 
 def parse_lcov(data: bytes, into: Lines) -> None:
     """Add an lcov file to `into`."""
-    file = FileLines()
+    file, path = FileLines(), ""
     starts: dict[str, list[int]] = {}
 
     def count(text: str) -> int:
@@ -129,7 +146,11 @@ def parse_lcov(data: bytes, into: Lines) -> None:
             hits, _, name = rest.partition(",")
             file.functions[starts[name].pop(0), name] += count(hits)
         elif kind == "SF":
-            file, starts = into.file(os.path.normpath(rest)), {}
+            file, starts, path = FileLines(), {}, os.path.normpath(rest)
+        elif kind in ("LF", "LH", "FNF", "FNH", "BRF", "BRH"):
+            file.stated[kind] = int(rest)
+        elif kind == "end_of_record" and into.setdefault(path, file) is not file:
+            into[path].add(file)
 
 
 def encode_lcov(lines: Lines) -> bytes:

@@ -19,6 +19,10 @@ class Remarks:
     gaps: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> "Remarks":
+        return cls([str(loss) for loss in snapshot.losses], first_run_notes(snapshot))
+
     def note_evictions(self, sites: int) -> None:
         if sites:
             self.notes.append(
@@ -33,7 +37,9 @@ def first_run_notes(snapshot: Snapshot) -> list[str]:
     marking = {
         series.source.name
         for series in snapshot.series
-        if any(rule != Rule.SUM and name not in _NO_MARKS for name, rule in series.layout.rules.items())
+        if any(
+            rule != Rule.SUM and name not in _NO_MARKS for name, rule in series.layout.rules.items()
+        )
     }
     if not (marking and snapshot.started_at):
         return []

@@ -37,8 +37,8 @@ def series_since(
     losses: list[Loss],
 ) -> Iterator[Series]:
     """
-    Changes the later series. One whose epoch has ended is kept whole, and adds to `losses`. Each gets
-    an epoch for this period, so that adding up different periods is not taken for a repeat.
+    Changes the later series. One whose epoch has ended is kept whole, and adds to `losses`. Each
+    gets an epoch for this period, so that adding up different periods is no repeat.
     """
     ended = set(earlier)
     for series in later:

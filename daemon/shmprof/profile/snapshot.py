@@ -12,8 +12,8 @@ from shmprof.protocol.source import Selector
 @dataclass(frozen=True)
 class Snapshot:
     """
-    Immutable, down to its arrays. `manifests` is keyed by build. With `started_at`, it has only what
-    ran from then on.
+    Immutable, down to its arrays. `manifests` is keyed by build. With `started_at`, it has only
+    what ran from then on.
     """
 
     series: tuple[Series, ...]

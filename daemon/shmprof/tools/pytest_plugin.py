@@ -73,7 +73,9 @@ class _Windows:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, None]:
         name = item.nodeid.encode(errors="backslashreplace").decode()
-        is_open = self._ask(lambda one: one.start_window(name, self._name, self._labels, restart=True))
+        is_open = self._ask(
+            lambda one: one.start_window(name, self._name, self._labels, restart=True)
+        )
         yield
         self._kept += is_open and self._ask(lambda one: one.stop_window(name))
 
@@ -86,7 +88,7 @@ class _Windows:
 
         if self._kept:
             terminalreporter.write_line(
-                f"shmprof: {self._kept} windows kept. Ask with `shmprof window list --ran FUNCTION`."
+                f"shmprof: {self._kept} windows kept. Try `shmprof window list --ran FUNCTION`."
             )
         if self._failures:
             said = f"shmprof: {len(self._failures)} tests have no window: {self._failures[0]}"

@@ -11,7 +11,7 @@ _MARKER = re.compile(rb"/memfd:shmprof-signal-(\d+) \(deleted\)$", re.M)
 _POLL_SECONDS = 0.02
 
 
-def _read(pid: int, name: str) -> bytes:
+def read_proc(pid: int, name: str) -> bytes:
     try:
         with open(f"/proc/{pid}/{name}", "rb") as file:
             return file.read()
@@ -24,19 +24,19 @@ def _read(pid: int, name: str) -> bytes:
 
 
 def is_attached(pid: int) -> bool:
-    return REGION_NAME.encode() in _read(pid, "maps")
+    return REGION_NAME.encode() in read_proc(pid, "maps")
 
 
 def requested_signal(pid: int) -> int:
     """The signal that the process is waiting for. Any other would probably kill it."""
-    marker = _MARKER.search(_read(pid, "maps"))
+    marker = _MARKER.search(read_proc(pid, "maps"))
     if marker is None:
         raise ShmprofError(
             f"process {pid} has not asked for a signal, so none was sent",
             "Link it with shmprof, and start it with SHMPROF_SIGNAL=USR2.",
         )
     number = int(marker[1])
-    caught = re.search(rb"^SigCgt:\s*(\w+)", _read(pid, "status"), re.M)
+    caught = re.search(rb"^SigCgt:\s*(\w+)", read_proc(pid, "status"), re.M)
     if not caught or not int(caught[1], 16) >> (number - 1) & 1:
         raise ShmprofError(
             f"process {pid} has removed the handler for signal {number}, so none was sent",

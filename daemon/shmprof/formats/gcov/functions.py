@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shmprof.formats.demangling import split_file
 from shmprof.formats.gcov.flow import calls_of
 from shmprof.formats.gcov.kinds import ARCS, INDIRECT_CALLS, TOP_VALUES
 from shmprof.formats.gcov.module import first_arcs, objects_of
@@ -35,14 +36,14 @@ class _Function:
 
 def list_functions(snapshot: Snapshot, binaries: Sequence[str]) -> list[Functions]:
     finder = NotesFinder(binaries)
-    targets: dict[int, str] = {}  # a callee can be in any of the modules
-    listed = []
-    for series in snapshot.series:
+    targets: dict[int, str] = {}  # GCC's number for a function is the same in every module
+    listed = {}
+    for series in sorted(snapshot.series, key=lambda series: -series.since):
         try:
-            listed.append(_list(snapshot, series, finder, targets))
+            listed[series.key] = _list(snapshot, series, finder, targets)
         except ShmprofError as error:
-            listed.append(Functions.unreadable(error))
-    return listed
+            listed[series.key] = Functions.unreadable(error)
+    return [listed[series.key] for series in snapshot.series]
 
 
 def _list(
@@ -56,7 +57,7 @@ def _list(
         measure, counts = "calls", [calls_of(one, notes) for one, notes in found]
     except ShmprofError as error:
         kind += f" ({error.cause}: name its directory with --binary to see calls)"
-        functions = _from_symbols(snapshot, series, objects)
+        functions = _from_symbols(snapshot, series, objects, targets)
         measure, counts = "peak", [_peaks(one) for one in objects]
     uses = Counter(function.name for function in functions)
     names = [f"{one.source}:{one.name}" if uses[one.name] > 1 else one.name for one in functions]
@@ -74,21 +75,21 @@ def _from_notes(one: Object, notes: Notes) -> list[_Function]:
     ]
 
 
-def _from_symbols(snapshot: Snapshot, series: Series, objects: list[Object]) -> list[_Function]:
-    """A function that the binary cannot name goes by GCC's number for it."""
+def _from_symbols(
+    snapshot: Snapshot, series: Series, objects: list[Object], targets: dict[int, str]
+) -> list[_Function]:
+    """A function that neither the binary nor a newer build can name goes by GCC's number for it."""
     binary = binary_of(series)
     names = functions_by_first_arc(binary) if binary else {}
     firsts = iter(first_arcs(snapshot.manifests[series.layout.build]))
-    return [
-        _Function(
-            one,
-            number,
-            names.get(next(firsts)) or f"function {one.functions[number, IDENT]}",
-            os.path.basename(one.path),
-        )
-        for one in objects
-        for number in one.present.tolist()
-    ]
+    functions = []
+    for one in objects:
+        for number in one.present.tolist():
+            ident = int(one.functions[number, IDENT])
+            source, name = split_file(targets.get(ident, f"function_{ident}"))
+            name = names.get(next(firsts), name)
+            functions.append(_Function(one, number, name, source or os.path.basename(one.path)))
+    return functions
 
 
 def _peaks(one: Object) -> Indices:

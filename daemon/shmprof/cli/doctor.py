@@ -1,0 +1,64 @@
+"""`shmprof doctor`"""
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+
+import click
+
+from shmprof.cli.colours import paint
+from shmprof.cli.options import json_option, socket_option
+from shmprof.protocol.errors import ShmprofError
+from shmprof.protocol.text import printable
+from shmprof.tools.doctor.binaries import check_file
+from shmprof.tools.doctor.daemons import check_counts, check_daemon
+from shmprof.tools.doctor.findings import Finding, Verdict
+from shmprof.tools.doctor.processes import check_process
+
+_COLOURS = {Verdict.OK: "green", Verdict.NOTE: "yellow", Verdict.PROBLEM: "red"}
+
+
+@click.command("doctor")
+@socket_option
+@json_option
+@click.argument("subject", required=False, type=click.Path(readable=False), metavar="[BINARY|PID]")
+def command(socket: str | None, as_json: bool, subject: str | None) -> None:
+    """Say why a profile is empty, and what to type next.
+
+    With no argument, it looks at the daemon and its counts. It fails if it finds a problem.
+
+    \b
+    Examples:
+      shmprof doctor ./server
+      shmprof doctor $(pidof server)
+    """
+    findings: list[Finding] = []
+    try:
+        findings.extend(_examine(socket, subject))
+    except ShmprofError as error:
+        is_denied = isinstance(error.__context__, PermissionError)
+        findings.append(Finding.of("permission" if is_denied else "subject", error))
+    if as_json:
+        click.echo(json.dumps({"findings": [one._asdict() for one in findings]}, indent=2))
+    else:
+        for one in findings:
+            click.echo(paint(f"{one.verdict:9}", _COLOURS[one.verdict]) + printable(one.text))
+            if one.remedy:
+                click.echo(f"{'':9}{printable(one.remedy)}")
+    sys.exit(any(one.verdict == Verdict.PROBLEM for one in findings))
+
+
+def _examine(socket: str | None, subject: str | None) -> Iterator[Finding]:
+    if subject is None:
+        (finding,) = check_daemon(socket)
+        yield finding
+        yield from check_counts(socket) if finding.verdict == Verdict.OK else ()
+    elif subject.isascii() and subject.isdigit():
+        yield from check_process(int(subject[:20]), socket)
+    else:
+        yield from check_file(
+            subject if os.path.lexists(subject) else shutil.which(subject) or subject
+        )
+        yield from check_daemon(socket, is_needed=False)

@@ -1,0 +1,60 @@
+"""Whether a daemon answers, and what it has."""
+
+import errno
+from collections.abc import Iterator
+from dataclasses import replace
+
+from shmprof.control import Collector
+from shmprof.formats.export import to_lines
+from shmprof.protocol.errors import NoDaemonError, ShmprofError
+from shmprof.tools.doctor.findings import Finding, Verdict
+from shmprof.transport.address import named_socket
+
+_TIMEOUT = 10.0
+_DENIED = (errno.EACCES, errno.EPERM)
+
+
+def check_daemon(socket: str | None, is_needed: bool = True) -> Iterator[Finding]:
+    try:
+        with Collector.connect(socket, _TIMEOUT) as collector:
+            listing = collector.processes()
+    except NoDaemonError as error:
+        if is_needed or named_socket(socket):
+            yield Finding.of("daemon", error)
+        else:
+            remedy = (
+                "`shmprof run` starts one for its command. For a service, run `shmprof daemon`."
+            )
+            yield Finding(Verdict.NOTE, "daemon", "no daemon is running", remedy)
+        return
+    except ShmprofError as error:
+        is_denied = (
+            isinstance(error.__cause__, PermissionError) or getattr(error, "errno", 0) in _DENIED
+        )
+        yield Finding.of("permission" if is_denied else "daemon", error)
+        return
+    count = len(listing.processes)
+    text = f"the daemon at {collector.path} answers, and {count} of your processes are attached"
+    yield Finding(Verdict.OK, "daemon", text)
+
+
+def check_counts(socket: str | None) -> Iterator[Finding]:
+    with Collector.connect(socket) as collector:
+        snapshot = collector.snapshot()
+    for loss in snapshot.losses:
+        remedy = f"docs/exactness.md explains `{loss.kind}`. `shmprof forget` clears a past loss."
+        yield Finding(Verdict.PROBLEM, "loss", str(loss), remedy)
+    if not snapshot.series:
+        remedy = (
+            f"Start a program with SHMPROF_SOCKET={collector.path}, then type `shmprof doctor PID`."
+        )
+        yield Finding(Verdict.PROBLEM, "counts", "nothing that you may read has attached", remedy)
+        return
+    yield Finding(Verdict.OK, "counts", f"it has the counts of {len(snapshot.series)} series")
+    try:
+        lines, remarks = to_lines(replace(snapshot, losses=()))
+    except ShmprofError as error:
+        yield Finding.of("lines", error, Verdict.NOTE if "PGO" in error.cause else Verdict.PROBLEM)
+        return
+    yield Finding(Verdict.OK, "lines", f"they map to the lines of {len(lines)} source files")
+    yield from (Finding(Verdict.NOTE, "lines", gap) for gap in remarks.gaps)

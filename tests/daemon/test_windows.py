@@ -1,0 +1,277 @@
+"""What ran between two moments."""
+
+import json
+import signal
+from pathlib import Path
+
+import pytest
+
+from shmprof.control import Collector
+from shmprof.profile.snapshot_file import load
+from tests.support.commands import NOBODY, error_of, run, shmprof
+from tests.support.compilers import CLANG
+from tests.support.gcc import MAIN_GCC, Gcc
+from tests.support.processes import calls_in, loss_kinds, wait_until
+from tests.support.stock import export_lcov, export_profdata, stock_calls
+from tests.support.users import as_user
+
+COMPILERS = pytest.mark.parametrize("compiler", [CLANG, Gcc(MAIN_GCC).cc])
+
+
+@pytest.fixture
+def window(daemon):
+    return lambda *words, **options: shmprof("window", *words, env=daemon.env, **options)
+
+
+def listed(daemon, *options):
+    result = shmprof("window", "list", "--json", *options, env=daemon.env)
+    return {one["name"]: one for one in json.loads(result.stdout)["windows"]}
+
+
+@COMPILERS
+def test_two_windows_are_exact_after_sigkill(daemon, start, build, window, compiler):
+    server = start(build.driver(compiler=compiler), env=daemon.env).do("setup", "work 100")
+    for name, calls in (("first", 3), ("second", 5)):
+        window("start", name)
+        server.do(f"work {calls}")
+        window("stop", name)
+        server.do("work 1000")
+    server.kill()
+    for name, calls in (("first", 3), ("second", 5)):
+        functions = export_lcov("--window", name, "--strict", env=daemon.env)[0]["driver.c"]["FNDA"]
+        assert (functions["handler"], functions["setup"], functions["main"]) == (calls, 0, 0)
+    assert daemon.calls()["handler"] == 2108
+
+
+@COMPILERS
+def test_no_line_of_a_loop_that_was_running_is_wrapped(daemon, start, build, window, compiler):
+    server = start(build.driver(compiler=compiler), env=daemon.env).do("work 1")
+    window("start", "loop")
+    server.do("work 2", "hot 3")
+    for finish in (lambda: None, lambda: server.finish() and window("stop", "loop")):
+        finish()
+        file = export_lcov("--window", "loop", env=daemon.env)[0]["driver.c"]
+        assert (file["FNDA"]["handler"], file["FNDA"]["dispatch"]) == (5, 3)
+        assert max([*file["DA"].values(), *file["BRDA"].values()]) < 100
+        shmprof("report", "--window", "loop", "--html", "html", env=daemon.env)
+        assert "18,446" not in "".join(page.read_text() for page in Path("html").glob("*.html"))
+
+
+def test_overlapping_windows_do_not_disturb_each_other(daemon, start, window):
+    server = start(env=daemon.env)
+    for step, calls in (("start a", 1), ("start b", 2), ("stop a", 4), ("stop b", 8)):
+        window(*step.split())
+        server.do(f"work {calls}")
+    assert [daemon.calls(window=name)["handler"] for name in "ab"] == [3, 6]
+
+
+def test_processes_that_start_die_or_fork_inside_are_included(daemon, start, build, window):
+    dying, forking = (start(env=daemon.env).do("setup", "work 1000") for _ in range(2))
+    run(build.driver(), "work 1000", env=daemon.env)
+    window("start", "w")
+    dying.do("work 1").kill()
+    run(build.driver(), "work 2", env=daemon.env)
+    run(build.sample(), 5, env=daemon.env)
+    forking.do("children 2 work 4")
+    daemon.wait_for_folds(left=1)
+    window("stop", "w")
+    files, said = export_lcov("--window", "w", "--strict", env=daemon.env)
+    assert (files["driver.c"]["FNDA"]["handler"], files["driver.c"]["FNDA"]["setup"]) == (11, 0)
+    assert max(files["driver.c"]["DA"].values()) < 1000
+    assert (files["sample_library.c"]["FNDA"]["collatz_steps"], "forked" in said) == (5, True)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_windows_outlast_the_daemon(start_daemon, start, number):
+    daemon = start_daemon(backing="file")
+    server = start(env=daemon.env).do("work 100")
+    with Collector.connect(daemon.socket) as collector:
+        collector.start_window("open")
+        with collector.window("stopped"):
+            server.do("work 1")
+    daemon.stop(number)
+    server.do("work 2")
+    daemon.start()
+    server.do("work 4")
+    assert [daemon.calls(window=name)["handler"] for name in ("stopped", "open")] == [1, 7]
+    assert daemon.snapshot(window="open").losses == ()
+
+
+def test_a_window_has_values_for_the_compiler(daemon, start, build, window):
+    server = start(build.driver("-O2", mode="--pgo"), env=daemon.env).do("cold 500")
+    window("start", "w")
+    server.do("hot 90", "cold 10")
+    assert daemon.targets(window="w") == [("handler", 90), ("setup", 10)]
+    assert stock_calls(export_profdata("out", "--window", "w", env=daemon.env))["handler"] == 90
+
+
+def test_marks_show_what_first_ran_and_say_so(daemon, start, build, window):
+    flags = ["-mllvm", "-enable-single-byte-coverage"]
+    server = start(build.driver(*flags), env=daemon.env).do("work 1")
+    window("start", "w")
+    server.do("work 1", "setup")
+    window("stop", "w")
+    files, said = export_lcov("--window", "w", env=daemon.env)
+    assert (files["driver.c"]["FNDA"]["handler"], files["driver.c"]["FNDA"]["setup"]) == (0, 1)
+    assert "for the first time" in said
+    assert "for the first time" in shmprof("show", "--window", "w", env=daemon.env).stdout
+    assert "first time" not in export_lcov(env=daemon.env)[1]
+
+
+def test_a_running_library_in_which_nothing_ran_is_at_zero_and_a_dead_program_is_absent(
+    daemon, start, build, window
+):
+    run(build.sample(), env=daemon.env)
+    server = start(env=daemon.env).do(f"load 0 {build.plugin()}")
+    window("start", "w")
+    server.do("work 1")
+    window("stop", "w")
+    files, _ = export_lcov("--window", "w", env=daemon.env)
+    assert ("sample.c" in files, max(files["plugin.c"]["DA"].values())) == (False, 0)
+
+
+def test_selectors_apply_at_the_start_and_at_the_reading(daemon, start, window):
+    web, job = (
+        start(env=daemon.env | {"SHMPROF_NAME": name}).do("work 9") for name in ("web", "job")
+    )
+    window("start", "of web", "--name", "web")
+    window("start", "of all")
+    web.do("work 1")
+    job.do("work 2")
+    window("stop", "of all")
+    assert daemon.calls(window="of web")["handler"] == 1
+    assert daemon.calls(window="of all", name="job")["handler"] == 2
+    assert "nothing matches" in error_of(
+        "show", "--window", "of web", "--name", "job", env=daemon.env
+    )
+
+
+def test_forgetting_is_a_named_loss_in_an_open_window_and_leaves_a_stopped_one(
+    daemon, build, window
+):
+    window("run", "stopped", "--", build.driver(), "work 3")
+    window("start", "open")
+    shmprof("forget", "--name", "driver", env=daemon.env)
+    assert loss_kinds(daemon.snapshot(window="open")) == ["forgotten"]
+    daemon.stop()
+    daemon.start()
+    assert daemon.calls(window="stopped")["handler"] == 3
+
+    shmprof("forget", "--window", "stopped", env=daemon.env)
+    assert [*listed(daemon)] == ["open"]
+    shmprof("forget", "--all", env=daemon.env)
+    assert (listed(daemon), [*(daemon.state / "builds").iterdir()]) == ({}, [])
+
+
+def test_a_window_has_the_losses_that_cost_it_counts(daemon, start, build, window):
+    unpadded = build.plugin(
+        *shmprof("flags", "libs").stdout.split(), "sample_library.c", stock=True
+    )
+    server = start(env=daemon.env).do(f"load 0 {unpadded}")
+    window("start", "while it runs")
+    server.finish()
+    daemon.wait_for_folds()
+    window("start", "after its end")
+    assert loss_kinds(daemon.snapshot(window="while it runs")) == ["dropped"]
+    assert loss_kinds(daemon.snapshot(window="after its end")) == []
+
+
+def test_run_ends_as_its_command_does_and_always_stops_the_window(daemon, window):
+    window("run", "fails", "--", "sh", "-c", "exit 3", status=3)
+    window(
+        "run", "dies", "--", "sh", "-c", "kill -TERM $PPID; exec sleep 300", status=-signal.SIGTERM
+    )
+    window("run", "missing", "--", "./nothing", status=127)
+    assert [one["stopped_at"] is not None for one in listed(daemon).values()] == [True] * 3
+    shmprof("window", "run", "w", "--", "touch", "ran", status=125)
+    assert not Path("ran").exists()
+
+
+def test_a_stopped_window_is_replaced_and_an_open_one_is_not(daemon, build, window):
+    for calls in (3, 4):
+        window("run", "w", "--", build.driver(), f"work {calls}")
+    assert daemon.calls(window="w")["handler"] == 4
+    assert "has been stopped" in error_of("window", "stop", "w", env=daemon.env)
+    window("start", "w")
+    assert "open already" in error_of("window", "start", "w", env=daemon.env)
+
+
+@pytest.mark.parametrize("words", ["window stop x", "show --window x", "forget --window x"])
+def test_a_window_that_is_not_there_is_named(daemon, words):
+    assert "there is no window x" in error_of(*words.split(), env=daemon.env)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["window", "start", ""],
+        ["show", "--window", "w", "--pid", "1"],
+        ["show", "--window", "w", "f"],
+    ],
+)
+def test_wrong_usage_exits_with_2(daemon, words):
+    shmprof(*words, env=daemon.env, status=2)
+
+
+def test_the_windows_in_which_a_function_ran_are_found(daemon, start, window):
+    server = start(env=daemon.env)
+    for name, step in (
+        ("works", "work 2"),
+        ("sets up", "setup"),
+        ("both", "hot 3"),
+        ("idle", "pid"),
+    ):
+        window("start", name)
+        server(step)
+        window("stop", name)
+    found = listed(daemon, "--ran", "handl*")
+    assert {name: one["ran"] for name, one in found.items()} == {
+        "works": {"handler": 2},
+        "both": {"handler": 3},
+    }
+    assert "no window" in window("list", "--ran", "idle").stdout
+    assert "matches hendler" in error_of("window", "list", "--ran", "hendler", env=daemon.env)
+
+
+def test_old_windows_expire_and_their_number_is_limited(start_daemon):
+    daemon = start_daemon(config="[limits]\nwindows_per_user = 2\n[retention]\nage = 2")
+    with Collector.connect(daemon.socket) as collector:
+        collector.start_window("open")
+        collector.start_window("stopped")
+        assert "windows_per_user" in error_of("window", "start", "third", env=daemon.env)
+        collector.stop_window("stopped")
+        wait_until(lambda: [window.name for window in collector.windows()] == ["open"])
+
+
+def test_a_user_has_their_own_windows_of_their_own_processes(root, daemon, build, window):
+    window("run", "root's", "--", build.driver(), "work 3")
+    with as_user(NOBODY):
+        collector = Collector.connect(daemon.socket)
+    with collector:
+        assert collector.windows() == []
+        collector.start_window("root's")
+        run(build.driver(), "work 5", env=daemon.env)
+        assert collector.snapshot(window="root's").series == ()
+        collector.forget()
+    assert daemon.calls(window="root's")["handler"] == 3
+
+
+def test_subtract_does_the_same_for_saved_snapshots(daemon, start, build):
+    server = start(env=daemon.env).do("work 100")
+    for name, calls in (("a", 1), ("b", 2), ("c", 4)):
+        shmprof("snapshot", "-o", name, env=daemon.env)
+        server.do(f"work {calls}")
+        run(build.driver(), "setup", env=daemon.env)
+    for later, earlier in ("ba", "cb"):
+        assert shmprof("subtract", "-o", earlier + later, later, earlier).stderr == ""
+    assert [calls_in(load(name))["handler"] for name in ("ab", "bc")] == [1, 2]
+    assert load("ab").period == (load("a").taken_at, load("b").taken_at)
+    assert shmprof("merge", "-o", "ac", "ab", "bc").stderr == ""
+    assert (calls_in(load("ac"))["handler"], calls_in(load("ac"))["setup"]) == (3, 2)
+    assert "later one first" in error_of("subtract", "-o", "out", "a", "b")
+
+    shmprof("forget", "--all", env=daemon.env)
+    server.do("work 8")
+    shmprof("snapshot", "-o", "d", env=daemon.env)
+    assert "forgotten" in shmprof("subtract", "-o", "out", "d", "a").stderr
+    assert calls_in(load("out"))["handler"] == 8
