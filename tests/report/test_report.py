@@ -127,7 +127,9 @@ def test_totals_equal_those_of_gcov(gcc, daemon, language):
 
 
 def test_totals_equal_those_of_coverage_py(here):
-    program = write("code/constructs.py", (PROGRAMS / "python/constructs.py").read_text())
+    # coverage.py has stopped by the time that finalisers run at exit.
+    text = (PROGRAMS / "python/constructs.py").read_text().replace("__del__", "finalise")
+    program = write("code/constructs.py", text)
     write("code/unused.py", "def nothing(value):\n    return 1 if value else 2\n")
     coverage = [sys.executable, "-m", "coverage"]
     run(*coverage, "run", "--branch", "--source", here / "code", program)

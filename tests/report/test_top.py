@@ -67,7 +67,7 @@ def test_on_a_terminal_it_follows_processes_and_outlasts_the_daemon(start_daemon
         terminal.wait_for("there is no daemon")
         daemon.start()
         terminal("resize-window", "-x", 60, "-y", 10)
-        assert terminal.wait_for("::dr…").startswith("shmprof top")
+        assert terminal.wait_for("<int>::d").startswith("shmprof top")
         terminal("resize-window", "-x", 100, "-y", 24)
         process.kill()
         terminal.wait_for("No function was called")

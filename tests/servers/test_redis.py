@@ -1,13 +1,15 @@
 """Redis from Debian's source package, unchanged."""
 
 import contextlib
+import json
 import os
 import socket
 import subprocess
 
 import pytest
 
-from tests.support.commands import environment, run
+from shmprof.control import Collector
+from tests.support.commands import environment, run, shmprof
 from tests.support.compilers import LLVM_COV
 from tests.support.debian import build_redis
 from tests.support.stock import export_lcov, export_profdata, read_lcov
@@ -86,3 +88,16 @@ def test_bgsave_under_load_is_exact_and_wraps_no_line(redis, binary, daemon):
     export_profdata("redis.profdata", env=daemon.env)
     stock = run(LLVM_COV, "export", "-format=lcov", binary, "-instr-profile=redis.profdata").stdout
     assert max(max(file["DA"].values(), default=0) for file in read_lcov(stock).values()) < 2**40
+
+
+def test_a_window_around_ten_lpushes_has_those_alone(redis, daemon):
+    redis.set_keys(100)
+    with Collector.connect(daemon.socket) as collector, collector.window("lists"):
+        assert [redis("LPUSH list item") for _ in range(10)][-1] == ":10"
+    redis.set_keys(100)
+    assert redis("LPUSH list item") == ":11"
+    report = shmprof("report", "--window", "lists", "--by", "function", "--json", env=daemon.env)
+    calls = {one["name"]: one["calls"] for one in json.loads(report.stdout)["functions"]}
+    assert (calls["lpushCommand"], calls["setCommand"]) == (10, 0)
+    files, _ = export_lcov("--window", "lists", env=daemon.env)
+    assert max(max(file["DA"].values(), default=0) for file in files.values()) < 2**40
