@@ -1,11 +1,12 @@
 """What `shmprof report` shows, apart from how."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from shmprof.formats.demangling import demangle
+from shmprof.formats.demangling import demangle, split_file
 from shmprof.formats.lines import FileLines, Lines
 from shmprof.formats.remarks import Remarks
 from shmprof.formats.totals import Summary, common_root
@@ -38,6 +39,17 @@ class File(NamedTuple):
     name: str
     counts: FileLines
     summary: Summary
+
+    def functions(self) -> Iterator["Function"]:
+        """A static function in a header is one, however many files include it."""
+        calls: Counter[tuple[int, str]] = Counter()
+        symbols = {}
+        for (line, symbol), count in sorted(self.counts.functions.items()):
+            calls[line, demangle(symbol)] += count
+            symbols[line, demangle(symbol)] = split_file(symbol)[1]
+        for (line, name), count in calls.items():
+            is_unknown = not count and line in self.counts.unknown
+            yield Function(self, line, name, symbols[line, name], count, is_unknown)
 
 
 class Function(NamedTuple):
@@ -88,10 +100,7 @@ class Coverage:
         return sum(len(file.counts.unknown) for file in self.files)
 
     def functions(self) -> Iterator[Function]:
-        for file in self.files:
-            for (line, symbol), calls in sorted(file.counts.functions.items()):
-                is_unknown = not calls and line in file.counts.unknown
-                yield Function(file, line, demangle(symbol), symbol, calls, is_unknown)
+        return (function for file in self.files for function in file.functions())
 
     def to_fields(self, functions: Sequence[Function] | None) -> dict[str, Any]:
         def shares(summary: Summary) -> dict[str, Any]:

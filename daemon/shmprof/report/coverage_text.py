@@ -38,6 +38,7 @@ def file_lines(coverage: Coverage, paint: Paint) -> Iterator[str]:
         return shares + [str(unknown)] * bool(coverage.unknown_lines)
 
     named = [(file.name, file.summary, len(file.counts.unknown)) for file in coverage.files]
+    named = [row for row in named if row[1].lines.found or row[2]]
     named.append(("TOTAL", coverage.total, coverage.unknown_lines))
     headings = [f"FILE in {coverage.root}", "LINES", "", "FUNCTIONS", "", "BRANCHES", ""]
     headings += ["UNKNOWN"] * bool(coverage.unknown_lines)

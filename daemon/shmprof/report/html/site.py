@@ -10,7 +10,6 @@ from importlib import resources
 
 import jinja2
 
-from shmprof.formats.demangling import demangle
 from shmprof.profile.output import write_tree
 from shmprof.profile.progress import tracked
 from shmprof.protocol.text import printable
@@ -38,7 +37,7 @@ def write_site(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"text": printable, "page": _page_of, "grade": grade, "demangle": demangle}
+    templates.filters |= {"text": printable, "page": _page_of, "grade": grade}
     templates.globals |= {"coverage": coverage, "period": period(*coverage.heading.period)}
     hottest = max(
         (max(file.counts.lines.values(), default=0) for file in coverage.files), default=0

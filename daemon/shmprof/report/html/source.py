@@ -1,5 +1,6 @@
 """A source file's lines, each with its colours and its counts."""
 
+import functools
 import io
 import math
 import os
@@ -87,13 +88,18 @@ def _lexer(path: str, size: int) -> Lexer:
     return get_lexer_by_name(language if size <= _MAX_COLOURED_SIZE else "text", stripnl=False)
 
 
+@functools.cache
+def _style_of(kind: Any) -> str:
+    return next((_STYLES[one] for one in reversed(kind.split()) if one in _STYLES), "")
+
+
 def _coloured(path: str, text: str) -> list[Pieces]:
     lines: list[Pieces] = [[]]
     for kind, piece in _lexer(path, len(text)).get_tokens(text):
-        style = next((_STYLES[one] for one in reversed(kind.split()) if one in _STYLES), "")
+        style = _style_of(kind)
         for at, part in enumerate(piece.split("\n")):
             lines += [[]] if at else []
-            shown = "\t".join(map(printable, part.split("\t")))
+            shown = part if part.isprintable() else "\t".join(map(printable, part.split("\t")))
             if lines[-1] and lines[-1][-1][0] == style:
                 shown = lines[-1].pop()[1] + shown
             lines[-1] += [(style, shown)] if shown else []

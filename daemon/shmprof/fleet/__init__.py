@@ -1,0 +1,1 @@
+"""Collecting from many hosts: the HTTP endpoint, the object store, and Parquet."""
