@@ -75,8 +75,9 @@ def test_the_export_equals_the_stock_profile(daemon, build, target):
 
 def test_values_from_both_sides_of_an_attach_beside_a_thread_are_kept(daemon, build, target):
     flags, runner = target
+    kernel_headers = ["-idirafter/usr/include", "-idirafter/usr/include/x86_64-linux-gnu"]
     commands = f"thread,hot 50,cold 10,attach {daemon.socket},hot 40,_exit 0"
-    run(*runner, build.driver(*flags, mode="--pgo"), commands)
+    run(*runner, build.driver(*flags, *kernel_headers, mode="--pgo"), commands)
     assert daemon.targets() == [("handler", 90), ("setup", 10)]
 
 

@@ -5,16 +5,10 @@ import signal
 
 import pytest
 
-from tests.support.commands import PROGRAMS, ROOT, run, shmprof
+from tests.support.commands import PROGRAMS, run, shmprof
 from tests.support.compilers import LLVM_PROFDATA, MAIN_VERSION
-from tests.support.debian import lua_in_one_file
-from tests.support.stock import export_profdata, promotions, promotions_in, run_stock
-
-
-def stock_profile(*command, tool):
-    _, profiles = run_stock(*command, directory=".")
-    run(tool, "merge", *profiles, "-o", "stock.profdata")
-    return "stock.profdata"
+from tests.support.lua import Lua
+from tests.support.stock import export_profdata, promotions, promotions_in, stock_profile
 
 
 def test_virtual_calls_and_copies_in_cxx(daemon, build, version):
@@ -32,23 +26,13 @@ def test_virtual_calls_and_copies_in_cxx(daemon, build, version):
 
 @pytest.mark.wide
 @pytest.mark.parametrize("version", [14, 19, MAIN_VERSION])
-def test_lua(daemon, start, here, version):
-    clang, source = f"clang-{version}", lua_in_one_file(here)
-    run(clang, "-fprofile-generate", *source, "-c", "-o", "lua.o")
-    run(clang, "-fprofile-generate", "lua.o", "-lm", "-o", "lua-a")
-    shmprof("cc", "--pgo", clang, "lua.o", "-lm", "-o", "lua-b")
-    # The stock one finds its input at an end. The other is killed while it waits for some.
-    script = f"dofile('{ROOT}/tests/benchmarks/workload.lua') io.read() os.exit(true)"
-    stock = stock_profile("./lua-a", "-e", script, tool=f"llvm-profdata-{version}")
-    lua = start("./lua-b", "-e", script, env=daemon.env)
-    lua.answer()
-    lua.kill()
-    assert lua.process.returncode == -signal.SIGKILL
-
+def test_lua(daemon, here, version):
+    lua = Lua(here, version)
+    profiles = lua.profile_of_a_clean_exit(), lua.profile_of_a_kill(daemon)
     # Counts differ by the last few calls.
     expected, found = (
-        [(place, what) for place, what, _ in promotions(clang, profile, *source)]
-        for profile in (stock, export_profdata("ours", "--strict", env=daemon.env))
+        [(place, what) for place, what, _ in promotions(lua.clang, profile, *lua.source)]
+        for profile in profiles
     )
     assert any(what.endswith("l_alloc") for _, what in expected)
     assert found == expected

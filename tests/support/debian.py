@@ -72,19 +72,6 @@ def lua_sources(directory):
     return ["-O2", "-w", "-DLUA_USE_POSIX", f"-I{directory}"], sorted(files)
 
 
-def lua_in_one_file(directory):
-    """
-    The arguments that compile Lua for PGO. A call is promoted only to a function that the compiler
-    can see, hence one file. With fixed seeds, every run does the same work.
-    """
-    flags, files = lua_sources(directory)
-    lines = ["#define luai_makeseed(L) 0", "#define l_randomizePivot() 0"]
-    lines += ["#define LUA_CORE", "#define LUA_LIB", "#define lvm_c"]
-    lines += [f'#include "{path}"' for path in files]
-    (directory / "all-of-lua.c").write_text("\n".join(lines) + "\n")
-    return [*flags, directory / "all-of-lua.c"]
-
-
 def build_lua(directory, name, *compiler):
     flags, files = lua_sources(directory)
     run(*compiler, *flags, *files, "-lm", "-o", directory / name)

@@ -58,6 +58,13 @@ def run_stock(*command, directory, **options):
     return output, sorted(raw.iterdir())
 
 
+def stock_profile(*command, tool, directory=Path()):
+    """The indexed profile of one stock run."""
+    _, profiles = run_stock(*command, directory=directory)
+    run(tool, "merge", *profiles, "-o", directory / "stock.profdata")
+    return directory / "stock.profdata"
+
+
 def read_lcov(text):
     """{file: {"DA": {line: count}, "FNDA": {name: count}, "BRDA": {(line, block, n): count}}}"""
     files = {}
