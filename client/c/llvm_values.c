@@ -34,12 +34,17 @@ static bool get_ready(void) {
 
 /* Where in its page an unknown target lies is the same in every run, and keeps most of them apart,
  * as their addresses do in a stock profile. */
-__attribute__((noinline)) static uint64_t foreign_target(uintptr_t address) {
+static uint64_t foreign_target(uintptr_t address) {
     struct shmprof_process *process = load_acquire(&shmprof_self.process);
     const struct shmprof_module *module = process ? shmprof_directory_find(process, address) : NULL;
     if (module && address - module->start <= OFFSET_MASK)
         return TARGET(module->target_id, address - module->start);
     return TARGET(SHMPROF_TARGET_UNKNOWN, address & PAGE_OFFSET);
+}
+
+/* Out of line, so that the common case saves no register. */
+__attribute__((noinline)) static void count_foreign(size_t site, uintptr_t address) {
+    count_value(&shmprof_self.table, site, foreign_target(address), false);
 }
 
 static inline bool try_count(uint64_t value, const uintptr_t *record, uint32_t index,
@@ -49,11 +54,12 @@ static inline bool try_count(uint64_t value, const uintptr_t *record, uint32_t i
     size_t site = (record[word] - (uintptr_t)shmprof_self.llvm.sites.start) / sizeof word + index;
     if (__builtin_expect(!word || site >= load_relaxed(&table->open_sites), 0))
         return false;
-    if (is_address)
-        value = __builtin_expect(value - own.start < own.size, 1)
-                    ? TARGET(SHMPROF_TARGET_OWN, value - own.start)
-                    : foreign_target(value);
-    count_value(table, site, value, false);
+    if (!is_address)
+        count_value(table, site, value, false);
+    else if (__builtin_expect(value - own.start < own.size, 1))
+        count_value(table, site, TARGET(SHMPROF_TARGET_OWN, value - own.start), false);
+    else
+        count_foreign(site, value);
     return true;
 }
 

@@ -60,14 +60,18 @@ static void write_off(struct shmprof_slot *slot) {
         continue;
 }
 
-struct shmprof_slot *shmprof_table_admit(const struct shmprof_table *table,
-                                         struct shmprof_slot *first, uint64_t key) {
+/* Returns the slot that has the key, which it takes over from another if need be. */
+__attribute__((always_inline)) static inline struct shmprof_slot *
+find_slot(const struct shmprof_table *table, struct shmprof_slot *first, uint64_t key) {
     struct shmprof_slot *least = first, *slot = first;
-    uint64_t least_count = UINT64_MAX;
-    for (uint64_t row = 0; row < table->rows; row++, slot += table->sites) {
-        uint64_t found = load_relaxed(&slot->key), count = load_relaxed(&slot->count);
-        if ((!found && compare_swap(&slot->key, &found, key)) || found == key)
+    uint64_t least_count = UINT64_MAX, stride = table->sites;
+    for (uint64_t rows = table->rows; rows; rows--, slot += stride) {
+        uint64_t found = load_relaxed(&slot->key);
+        if (found == key)
             return slot;
+        if (__builtin_expect(!found, 0) && (compare_swap(&slot->key, &found, key) || found == key))
+            return slot;
+        uint64_t count = load_relaxed(&slot->count);
         least = count < least_count ? slot : least;
         least_count = smaller(count, least_count);
     }
@@ -77,6 +81,11 @@ struct shmprof_slot *shmprof_table_admit(const struct shmprof_table *table,
     store_release(&least->key, key);
     write_off(least);
     return least;
+}
+
+void shmprof_table_count(const struct shmprof_table *table, struct shmprof_slot *first,
+                         uint64_t key, bool atomic) {
+    count_once(&find_slot(table, first, key)->count, atomic);
 }
 
 void shmprof_table_add_to(const struct shmprof_table *table, struct shmprof_slot *slots) {

@@ -30,9 +30,9 @@ HIDDEN uint64_t shmprof_table_rows_in(const char *text);
 /* Whole pages; 0 for a module with no sites. */
 HIDDEN size_t shmprof_table_bytes(const struct shmprof_table *table);
 
-/* Returns the slot that now has the key, which the site did not have. */
-HIDDEN struct shmprof_slot *shmprof_table_admit(const struct shmprof_table *table,
-                                                struct shmprof_slot *first, uint64_t key);
+/* The rest of count_value, for a key that is not the site's first. */
+HIDDEN void shmprof_table_count(const struct shmprof_table *table, struct shmprof_slot *first,
+                                uint64_t key, bool atomic);
 
 /* Adds the table's counts to `slots`, which have the same shape and no other writer. */
 HIDDEN void shmprof_table_add_to(const struct shmprof_table *table, struct shmprof_slot *slots);
@@ -67,20 +67,15 @@ static inline void count_once(uint64_t *count, bool atomic) {
     __atomic_fetch_add(count, 1, __ATOMIC_RELAXED);
 }
 
-static inline struct shmprof_slot *find_slot(const struct shmprof_table *table,
-                                             struct shmprof_slot *first, uint64_t key) {
-    if (__builtin_expect(load_relaxed(&first->key) == key, 1))
-        return first;
-    for_each_slot_of (slot, table, first)
-        if (load_relaxed(&slot->key) == key)
-            return slot;
-    return shmprof_table_admit(table, first, key);
-}
-
 /* The caller has seen `site` below open_sites. */
 static inline void count_value(const struct shmprof_table *table, size_t site, uint64_t value,
                                bool atomic) {
-    count_once(&find_slot(table, table->slots + site, value ^ SHMPROF_KEY_MASK)->count, atomic);
+    struct shmprof_slot *first = table->slots + site;
+    uint64_t key = value ^ SHMPROF_KEY_MASK;
+    if (__builtin_expect(load_relaxed(&first->key) == key, 1))
+        count_once(&first->count, atomic);
+    else
+        shmprof_table_count(table, first, key, atomic);
 }
 
 #endif

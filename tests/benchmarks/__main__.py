@@ -9,10 +9,12 @@ import tempfile
 from pathlib import Path
 
 from shmprof.report.table import table
-from tests.benchmarks import daemon, export, overhead
+from tests.benchmarks import daemon, export, overhead, pgo
 
 BENCHMARKS = [
     overhead.lua,
+    pgo.lua_pgo,
+    pgo.sites,
     export.merge,
     overhead.fork,
     export.short_runs,
