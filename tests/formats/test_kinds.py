@@ -229,3 +229,21 @@ def test_sites_that_the_compiler_left_unallocated_are_named(daemon, program):
     said = shmprof("export", "--format", "profdata", "-o", "out", env=daemon.env).stderr
     assert "-vp-static-alloc=false" in said
     assert "measure" in run(LLVM_PROFDATA, "show", "--all-functions", "out").stdout
+
+
+def test_correlation_with_value_sites_is_told_its_remedy(daemon, build):
+    """LLVM passes such a site a record that is not loaded, so the stock program crashes too."""
+    arguments = ["endless", "endless.c", "-mllvm", "-profile-correlate=binary"]
+    for stock in (True, False):
+        run(build(*arguments, mode="--pgo", stock=stock), env=daemon.env, status=-signal.SIGSEGV)
+    said = shmprof("export", "--format", "profdata", "-o", "out", env=daemon.env).stderr
+    assert "-mllvm -disable-vp" in said
+
+
+def test_after_a_forget_a_running_process_shows_only_the_marks_that_are_new(daemon, start, build):
+    driver = build.driver("-mllvm", "-enable-single-byte-coverage")
+    process = start(driver, env=daemon.env).do("hot 1")
+    assert [daemon.calls()[name] for name in ("handler", "setup")] == [1, 0]
+    daemon.forget()
+    process.do("hot 1", "cold 1")
+    assert [daemon.calls()[name] for name in ("handler", "setup")] == [0, 1]

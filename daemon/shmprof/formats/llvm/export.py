@@ -71,7 +71,12 @@ def export_profdata(snapshot: Snapshot, binaries: Sequence[str], remarks: Remark
                 f"{title_of(series)} forked, and lines of the functions that were running then may "
                 f"wrap or show as not run. They cannot be repaired: {error}"
             )
-        if module.lacks_values:
+        if module.lacks_values and module.is_correlated:
+            remarks.gaps.append(
+                f"{title_of(series)} is built for correlation, where LLVM cannot count values, and "
+                "crashes at its first value site. Build it with -mllvm -disable-vp"
+            )
+        elif module.lacks_values:
             remarks.gaps.append(
                 f"{title_of(series)} has value sites that are allocated at run time, and those are "
                 "empty. Build it without -vp-static-alloc=false"

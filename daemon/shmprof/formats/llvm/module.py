@@ -44,9 +44,9 @@ class Module:
         if rules != {COUNTERS: Rule.AND if self._unit == 1 else Rule.SUM, BITMAP: Rule.OR}:
             raise MalformedError("a module's segments are not those of its kind of counter")
 
-        has_records = bool(body.get("records", bytes))
+        self.is_correlated = not body.get("records", bytes)
         records, self.names = (
-            _own_records(body, record) if has_records else correlate(variant, record)
+            correlate(variant, record) if self.is_correlated else _own_records(body, record)
         )
         self.functions = self._decode(records, manifest.layout)
         self.names.locate(self.functions["name"])  # fails now if one is missing
