@@ -47,8 +47,8 @@ __attribute__((noinline)) static void count_foreign(size_t site, uintptr_t addre
     count_value(&shmprof_self.table, site, foreign_target(address), false);
 }
 
-static inline bool try_count(uint64_t value, const uintptr_t *record, uint32_t index,
-                             bool is_address) {
+__attribute__((always_inline)) static inline bool try_count(uint64_t value, const uintptr_t *record,
+                                                            uint32_t index, bool is_address) {
     const struct shmprof_table *table = &shmprof_self.table;
     size_t word = load_acquire(&own.sites_word);
     size_t site = (record[word] - (uintptr_t)shmprof_self.llvm.sites.start) / sizeof word + index;

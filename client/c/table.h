@@ -30,7 +30,7 @@ HIDDEN uint64_t shmprof_table_rows_in(const char *text);
 /* Whole pages; 0 for a module with no sites. */
 HIDDEN size_t shmprof_table_bytes(const struct shmprof_table *table);
 
-/* The rest of count_value, for a key that is not the site's first. */
+/* The rest of count_value, for a key that is not in the site's first rows. */
 HIDDEN void shmprof_table_count(const struct shmprof_table *table, struct shmprof_slot *first,
                                 uint64_t key, bool atomic);
 
@@ -67,15 +67,28 @@ static inline void count_once(uint64_t *count, bool atomic) {
     __atomic_fetch_add(count, 1, __ATOMIC_RELAXED);
 }
 
-/* The caller has seen `site` below open_sites. */
-static inline void count_value(const struct shmprof_table *table, size_t site, uint64_t value,
-                               bool atomic) {
-    struct shmprof_slot *first = table->slots + site;
-    uint64_t key = value ^ SHMPROF_KEY_MASK;
-    if (__builtin_expect(load_relaxed(&first->key) == key, 1))
+/* The caller has seen `site` below open_sites. Most sites have few values, so the first rows are
+ * searched in a straight line, and without looking for the smallest count. */
+__attribute__((always_inline)) static inline void
+count_value(const struct shmprof_table *table, size_t site, uint64_t value, bool atomic) {
+    struct shmprof_slot *first = table->slots + site, *slot = first;
+    uint64_t key = value ^ SHMPROF_KEY_MASK, found = load_relaxed(&first->key);
+    if (__builtin_expect(found == key, 1)) {
         count_once(&first->count, atomic);
-    else
-        shmprof_table_count(table, first, key, atomic);
+        return;
+    }
+    uint64_t rows = table->rows, stride = table->sites;
+#pragma GCC unroll 8
+    for (uint64_t row = 1; row < 8; row++) {
+        if (!found || row == rows)
+            break;
+        slot += stride;
+        if ((found = load_relaxed(&slot->key)) == key) {
+            count_once(&slot->count, atomic);
+            return;
+        }
+    }
+    shmprof_table_count(table, first, key, atomic);
 }
 
 #endif

@@ -7,12 +7,14 @@ from tests.support.compilers import CLANG, MAIN_VERSION, STOCK_FLAGS
 from tests.support.lua import WORKLOAD, Lua
 from tests.support.processes import Daemon, sites_in
 
+# The arguments of sites.c, and the target. The last two do work that the stock runtime leaves out:
+# keeping an error bound, and finding the target's module.
 SITES = {
-    "A call site with 1 target": ("calls", 1),
-    "With 8 targets in turn": ("calls", 8),
-    "With 64, so that every call evicts": ("calls", 64),
-    "With 1 target in a library": ("library", 1),
-    "A memcpy with 8 sizes in turn": ("sizes", 8),
+    "A call site with 1 target": (["calls", 1], 1.2),
+    "With 8 targets in turn": (["calls", 8], 1.2),
+    "A memcpy with 8 sizes in turn": (["sizes", 8], 1.2),
+    "A call site with 64 targets in turn": (["calls", 64], None),
+    "With 1 target in a library": (["library", 1], None),
 }
 
 
@@ -47,10 +49,10 @@ def sites(directory):
     ours = build("ours", SHMPROF, "cc", "--pgo", CLANG)
     stock = build("stock", CLANG, *STOCK_FLAGS["--pgo"])
     with Daemon(directory / "daemon") as daemon:
-        for work, arguments in SITES.items():
+        for work, (arguments, most) in SITES.items():
             attached, plain = alternate(
                 21, timed(ours, *arguments, env=daemon.env), timed(stock, *arguments, cwd=directory)
             )
             assert [site.total for site in sites_in(daemon.snapshot(), "main")] == [21 * 20_000_000]
             daemon.forget()
-            yield ratio_row(work, attached, "stock instrumented", plain, 1.2)
+            yield ratio_row(work, attached, "stock instrumented", plain, most)
