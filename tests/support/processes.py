@@ -130,6 +130,7 @@ class Daemon:
         return links
 
     def wait_for_folds(self, left=0):
+        self.ps()  # so that it holds the regions that children have announced
         wait_until(lambda: len(self.held_regions()) <= left)
         self.ps()  # queues behind the fold
 
