@@ -5,7 +5,9 @@ from tests.support.python import CLIENT, OWN_VERSION, VERSIONS, interpreter, wri
 
 
 @pytest.fixture(
-    params=[one if one == OWN_VERSION else pytest.param(one, marks=pytest.mark.wide) for one in VERSIONS]
+    params=[
+        one if one == OWN_VERSION else pytest.param(one, marks=pytest.mark.wide) for one in VERSIONS
+    ]
 )
 def python_version(request):
     return request.param

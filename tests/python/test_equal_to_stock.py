@@ -13,12 +13,13 @@ from tests.support.python import (
     OWN_VERSION,
     PACKAGES,
     environment_with_tools,
-    test_suite,
+    unpack_suite,
     write,
 )
 from tests.support.stock import read_lcov
 
-FIELDS = ["executed_lines", "missing_lines", "executed_branches", "missing_branches"]
+LINES = ["executed_lines", "missing_lines"]
+BRANCHES = ["executed_branches", "missing_branches"]
 
 
 @pytest.fixture
@@ -33,31 +34,36 @@ def report_on(python, data):
     return {str(Path(path).absolute()): file for path, file in files.items()}
 
 
-def assert_equal_to_coverage(python, source, arguments, flags, core="ctrace", **options):
-    """Returns coverage.py's totals."""
-    theirs, ours = Path("theirs").absolute(), Path("ours.snapshot").absolute()
-    env = options.pop("env", {}) | {"COVERAGE_CORE": core}
-    stock = ["-m", "coverage", "run", f"--data-file={theirs}", f"--source={source}"]
-    stock += ["--branch"] * ("--branch" in flags)
-    expected = run(python, *stock, *arguments, env=env, status=None, **options)
+def stock_report(python, source, arguments, env, **options):
+    """With branches, by the core that this version uses by default unless `env` names another."""
+    data = Path("theirs").absolute()
+    command = ["-m", "coverage", "run", "--branch", f"--data-file={data}", f"--source={source}"]
+    run(python, *command, *arguments, env=env, **options)
+    return report_on(python, data)
+
+
+def assert_equal(report, python, source, arguments, flags, **options):
+    ours = Path("ours.snapshot").absolute()
     measured = ["run", "--python", "--source", source, *flags, "-o", ours, "--", python]
-    result = shmprof(*measured, *arguments, env=env, status=expected.returncode, **options)
-    assert result.stderr == ""
+    assert shmprof(*measured, *arguments, **options).stderr == ""
     shmprof("export", "--strict", "--format", "coveragepy", "-o", "ours", ours)
+    own_report = report_on(python, "ours")
     lcov = read_lcov(shmprof("export", "--strict", "--format", "lcov", "-o", "-", ours).stdout)
 
-    report, own_report = report_on(python, theirs), report_on(python, "ours")
     assert own_report.keys() == lcov.keys() == report.keys()
     for path, file in report.items():
-        for field in FIELDS:
-            assert own_report[path].get(field) == file.get(field), (path, field)
-        lines = lcov[path]["DA"]
+        for field in LINES + BRANCHES * ("--branch" in flags):
+            assert own_report[path][field] == file[field], (path, field)
+        lines, summary = lcov[path]["DA"], file["summary"]
         assert [line for line in lines if not lines[line]] == file["missing_lines"], path
-        summary, branches = file["summary"], list(lcov[path]["BRDA"].values())
         assert len(lines) == summary["num_statements"], path
-        assert len(branches) == summary.get("num_branches", 0), path
-        assert sum(map(bool, branches)) == summary.get("covered_branches", 0), path
-    return json.loads(Path("report.json").read_text())["totals"]
+        taken = list(map(bool, lcov[path]["BRDA"].values()))
+        expected = (summary["covered_branches"], summary["num_branches"])
+        assert (sum(taken), len(taken)) == (expected if "--branch" in flags else (0, 0)), path
+
+
+def total(report, field):
+    return sum(len(file[field]) for file in report.values())
 
 
 @pytest.fixture
@@ -68,30 +74,35 @@ def constructs(here):
 
 @pytest.mark.parametrize("flags", [[], ["--branch"], ["--branch", "--counts"]], ids=" ".join)
 def test_every_construct_is_covered_as_by_coverage_py(with_coverage, constructs, here, flags):
-    totals = assert_equal_to_coverage(with_coverage, here / "code", [constructs], flags)
-    assert 0 < totals["missing_lines"] < totals["covered_lines"]
+    env = {"COVERAGE_CORE": "ctrace"} if "--counts" in flags else {}
+    report = stock_report(with_coverage, here / "code", [constructs], env)
+    assert 0 < total(report, "missing_branches") < total(report, "executed_branches")
+    assert_equal(report, with_coverage, here / "code", [constructs], flags)
 
 
 @pytest.mark.wide
-@pytest.mark.parametrize("flags", [[], ["--branch"]], ids=" ".join)
 @pytest.mark.parametrize("package", PACKAGES)
-def test_a_real_test_suite_is_covered_as_by_coverage_py(python_version, here, package, flags):
-    source, arguments, options = test_suite(package, here)
+def test_a_real_test_suite_is_covered_as_by_coverage_py(python_version, here, package):
+    source, arguments, options = unpack_suite(package, here)
     python = environment_with_tools(python_version)
-    totals = assert_equal_to_coverage(python, source, arguments, flags, **options)
-    assert totals["covered_lines"] > 3000
-    print(totals)
+    report = stock_report(python, source, arguments, **options)
+    assert total(report, "executed_lines") > 3000
+    assert total(report, "executed_branches") > 1000
+    for flags in ([], ["--branch"]):
+        assert_equal(report, python, source, arguments, flags, **options)
 
 
 TALLY = """
     import collections, json, runpy, sys, threading
+    from opcode import opname
     lines, calls = collections.Counter(), collections.Counter()
 
     def trace(frame, event, argument):
         code = frame.f_code
         if code.co_filename == sys.argv[1]:
             lines[frame.f_lineno] += event == "line"
-            is_start = event == "call" and code.co_code[frame.f_lasti + 1] % 4 == 0
+            name, argument = opname[code.co_code[frame.f_lasti]], code.co_code[frame.f_lasti + 1]
+            is_start = (event, name, argument) == ("call", "RESUME", 0)
             calls[code.co_qualname.replace(".<locals>", "")] += is_start
             return trace
 

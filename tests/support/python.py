@@ -22,8 +22,8 @@ CLIENT = {"PYTHONPATH": f"{ROOT}/client:{ROOT}/protocol"}
 TOOLS = ["coverage==7.18.0", "greenlet", "gunicorn", "markupsafe", "pytest<9", "trio", "uvicorn"]
 # The release, its code and its tests.
 PACKAGES = {
-    "jinja2": ("3.1.6", "src/jinja2", "tests"),
-    "click": ("8.2.1", "src/click", "tests"),
+    "jinja2": ("3.1.6", "src/jinja2", ["tests"]),
+    "click": ("8.2.1", "src/click", ["tests", "-k", "not pager"]),  # those race with `less`
 }
 
 
@@ -55,7 +55,7 @@ def environment_with_tools(version, *more):
     return _made_once(path, " ".join(wanted), make) / "bin/python"
 
 
-def test_suite(name, directory):
+def unpack_suite(name, directory):
     """A copy of a package's source release. Returns its code, and how to have Python test it."""
     release, code, tests = PACKAGES[name]
     download = CACHE / name
@@ -67,12 +67,9 @@ def test_suite(name, directory):
     top = Path(directory) / f"{name}-{release}"
     # Both tools must see the same run.
     (top / "conftest.py").write_text("import random\nrandom.seed(0)\n")
-    arguments = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "-W", "ignore", tests]
+    arguments = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "-W", "ignore", *tests]
     env = {"PYTHONPATH": (top / code).parent, "PYTHONHASHSEED": 0, "PYTHONDONTWRITEBYTECODE": ""}
     return top / code, arguments, {"cwd": top, "env": env}
-
-
-test_suite.__test__ = False
 
 
 def write(path, text):
@@ -97,7 +94,11 @@ def assert_as_marked(snapshot, *paths):
         for number, text in enumerate(path.read_text().splitlines(), 1):
             if mark := re.search(r"# (ran|missed|unknown|\d+)$", text):
                 count = file.lines.get(number)
-                state = "unknown" if number in file.unknown else {None: None, 0: "missed"}.get(count, "ran")
+                state = (
+                    "unknown"
+                    if number in file.unknown
+                    else {None: None, 0: "missed"}.get(count, "ran")
+                )
                 expected[number, text.strip()] = mark[1]
                 found[number, text.strip()] = str(count) if mark[1].isdigit() else state
         assert expected

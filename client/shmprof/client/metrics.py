@@ -7,19 +7,30 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
 
+_MAX_LABELS = 2047
+
 # So that making a metric again, as in a request handler, is cheap.
 _opened: "dict[tuple[str, str, tuple[float, ...] | None, bool], _native.Handle]" = {}
 
 
 def _as_text(labels: "Mapping[str, object]") -> str:
-    items = []
+    """A value may come from a request, so none raises: what does not fit is cut off."""
+    texts = {}
     for key, value in labels.items():
         if not isinstance(key, str) or not key.isidentifier():
             raise ValueError(f"{key!r} is no key for a label: use letters, digits and underscores")
-        # A value may come from a request, and must not be able to raise.
-        text = str(value).replace("\0", "\\x00").encode(errors="backslashreplace").decode()
-        items.append(key + "=" + text.replace("\\", "\\\\").replace(",", "\\,"))
-    return ",".join(items)
+        texts[key] = str(value).replace("\0", "\\x00").encode(errors="backslashreplace").decode()
+    longest = _MAX_LABELS
+    while len((text := _joined(texts, longest)).encode()) > _MAX_LABELS and longest:
+        longest //= 2
+    return text
+
+
+def _joined(labels: dict[str, str], longest: int) -> str:
+    escaped = (
+        value[:longest].replace("\\", "\\\\").replace(",", "\\,") for value in labels.values()
+    )
+    return ",".join(map("{}={}".format, labels, escaped))
 
 
 def _open(

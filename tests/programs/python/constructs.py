@@ -47,6 +47,8 @@ def ends_in_a_condition(a):
 
 
 def one_line(a): return a  # fmt: skip
+
+
 def never_called(a): return a  # fmt: skip
 
 
@@ -205,6 +207,7 @@ def main():
             exceptions(error)
     groups()
     contexts(True, None)
+    contexts(False, None)
     contexts(False, KeyError())
     for value in ([1], [0], "text", 5):
         matching(value)
@@ -218,6 +221,7 @@ def main():
     thread.join()
     shape = Shape()
     shape.excused(shape.size + 1)
+    del shape
     asyncio.run(waits())
     return sorted(TABLE, key=lambda key: -TABLE[key]), sum(n for n in range(4) if n % 2)
 

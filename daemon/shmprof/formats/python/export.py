@@ -8,7 +8,7 @@ from itertools import groupby
 
 from shmprof.formats.lines import FileLines, Lines, PathRules
 from shmprof.formats.python.module import NO_FILES, Arc, SourceFile
-from shmprof.formats.python.selection import Selected, note_late_attach, select_files
+from shmprof.formats.python.selection import note_late_attach, select_files
 from shmprof.formats.remarks import Remarks, some_of
 from shmprof.profile.snapshot import Snapshot
 
@@ -22,11 +22,8 @@ def export_lines(snapshot: Snapshot, rules: PathRules, remarks: Remarks) -> Line
     kept = [one for one in selected if rules.keeps(one.file.path)]
     if not kept:
         return lines
-    has_branches = _all_have_arcs(kept)
     parser, unparsed = Parser(), []
     for path, file, is_on_disk in kept:
-        if not file.python and not has_branches:
-            file.arcs = None
         parsed = parser.by_statement(file, path) if is_on_disk else None
         unparsed += [path] if is_on_disk and not parsed else []
         lines[file.path] = _as_lines(parsed or file, (parsed and parsed.arcs) or Counter())
@@ -45,11 +42,6 @@ def export_lines(snapshot: Snapshot, rules: PathRules, remarks: Remarks) -> Line
     late = [one.path for one in kept if lines[one.file.path].unknown]
     note_late_attach(late, "any that have not run since are left out", remarks)
     return lines
-
-
-def _all_have_arcs(selected: list[Selected]) -> bool:
-    ran = [one.file for one in selected if one.file.python]
-    return bool(ran) and all(file.arcs is not None for file in ran)
 
 
 def _as_lines(file: SourceFile, branches: Counter[Arc]) -> FileLines:
@@ -89,12 +81,9 @@ def export_coveragepy(snapshot: Snapshot, rules: PathRules, remarks: Remarks) ->
     late = [one.path for one in kept if any(not one.file.hits[line] for line in one.file.unknown)]
     note_late_attach(late, "coverage.py shows them as missed", remarks)
 
-    has_branches = _all_have_arcs(kept)
-    if not has_branches and any(one.file.arcs for one in kept):
-        remarks.notes.append("some processes did not record branches, so only lines are given")
     with tempfile.TemporaryDirectory(prefix="shmprof-") as directory:
         data = CoverageData(os.path.join(directory, "data"))
-        if has_branches:
+        if all(one.file.arcs is not None for one in kept):
             data.add_arcs({one.path: _arcs_for_all_lines(one.file) for one in kept})
         else:
             data.add_lines({one.path: list(+one.file.hits) for one in kept})

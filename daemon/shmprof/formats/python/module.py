@@ -65,23 +65,28 @@ class SourceFile:
         lines = [line for line, has_code in enumerate(outline.lines if outline else ()) if has_code]
         functions = [Function(*one) for one in (outline.functions if outline else ())]
         hits, calls = Counter(dict.fromkeys(lines, 0)), Counter(dict.fromkeys(functions, 0))
-        return cls(path, digest, "", 0.0, True, hits, calls, Counter())
+        return cls(path, digest, "", 0.0, True, hits, calls, None)
+
+    @property
+    def has_run(self) -> bool:
+        return any(self.hits.values())
 
     def add(self, other: "SourceFile") -> None:
         """Merge in another build of the same text: another Python's, or with other options."""
+        # A process that attaches again with other options keeps its old modules, empty.
+        if not self.has_run:
+            self.is_counted, self.arcs = other.is_counted, other.arcs
+        elif other.has_run:
+            self.is_counted &= other.is_counted
+            has_arcs = self.arcs is not None and other.arcs is not None
+            self.arcs = Counter(self.arcs) + Counter(other.arcs) if has_arcs else None
         self.hits.update(other.hits)
         # Versions of Python disagree on which lines of a function have code.
         known = {function[:2]: function for function in self.calls}
         for function, count in other.calls.items():
             self.calls[known.get(function[:2], function)] += count
-        if self.arcs is None or other.arcs is None:
-            self.arcs = None
-        else:
-            self.arcs.update(other.arcs)
         self.unknown |= other.unknown
         self.since = max(self.since, other.since)
-        self.python = max(self.python, other.python)
-        self.is_counted &= other.is_counted
         if not self.is_counted:
             self.hits, self.calls = _as_marks(self.hits), _as_marks(self.calls)
             self.arcs = self.arcs and _as_marks(self.arcs)

@@ -1,6 +1,7 @@
 """Which Python files a report has, and which version of each."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -28,7 +29,11 @@ def select_files(snapshot: Snapshot, rules: PathRules, remarks: Remarks) -> list
     versions: dict[str, dict[bytes, SourceFile]] = {}
     roots: set[str] = set()
     has_default_scope = False
-    for module in _decode_all(snapshot, remarks):
+    modules = list(_decode_all(snapshot, remarks))
+    with_arcs = {
+        one.arcs is not None for one in modules if isinstance(one, SourceFile) and one.has_run
+    }
+    for module in modules:
         if isinstance(module, Process):
             roots.update(module.roots or ())
             has_default_scope |= module.roots is None
@@ -46,6 +51,14 @@ def select_files(snapshot: Snapshot, rules: PathRules, remarks: Remarks) -> list
             is_new = (mapped := rules.map(recorded)) not in selected and rules.keeps(recorded)
             if is_new and (file := sources.never_run(recorded, path)):
                 selected[mapped] = Selected(mapped, file, True)
+
+    if len(with_arcs) > 1:
+        remarks.notes.append(
+            "only some processes recorded Python's branches, so none are given. Choose those that "
+            "did with --name or --label"
+        )
+    for one in selected.values():
+        one.file.arcs = Counter(one.file.arcs) if with_arcs == {True} else None
 
     kept = sorted(path for path, one in selected.items() if rules.keeps(one.file.path))
     if edited := [path for path in kept if len(versions.get(path, ())) > 1]:
