@@ -102,12 +102,8 @@ void shmprof_dynamic_drop(struct shmprof_process *process) {
     shmprof_unlock(process);
 }
 
-void shmprof_dynamic_close_all(struct shmprof_process *process) {
-    for (struct shmprof_module *module = process->modules, *next; module; module = next) {
-        next = module->next;
-        if (is_dynamic(module)) {
+void shmprof_dynamic_unload_all(struct shmprof_process *process) {
+    for_each_module (module, process)
+        if (is_dynamic(module))
             shmprof_placement_remove(module);
-            destroy(module);
-        }
-    }
 }

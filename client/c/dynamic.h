@@ -1,6 +1,6 @@
 /* Dynamic modules: those that a program makes while it runs, for a named counter or a Python source
  * file. Their words are ordinary counter pages, and so move, fork and merge as a compiler's do.
- * One lasts as long as the process's state. */
+ * One is never freed. */
 #ifndef SHMPROF_DYNAMIC_H
 #define SHMPROF_DYNAMIC_H
 
@@ -29,7 +29,8 @@ HIDDEN int shmprof_dynamic_open(struct shmprof_process *process,
 /* Records that something is counted nowhere. Takes the lock itself. */
 HIDDEN void shmprof_dynamic_drop(struct shmprof_process *process);
 
-/* For the last copy of the library, when it is unloaded. */
-HIDDEN void shmprof_dynamic_close_all(struct shmprof_process *process);
+/* For the last copy of the library, when it is unloaded. That may be at exit, beside threads that
+ * still count, so the modules stay mapped. */
+HIDDEN void shmprof_dynamic_unload_all(struct shmprof_process *process);
 
 #endif

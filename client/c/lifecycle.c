@@ -17,7 +17,7 @@
 /* Without it, a stopped daemon would cost a timeout for every further module. */
 #define GROWTH_PAUSE_MS 60000
 
-WEAK bool shmprof_waits_for_call;
+WEAK bool shmprof_serves_interpreter;
 
 static bool attaches_at_startup(const struct shmprof_process *process) {
     return !process->signal && (process->startup_socket[0] || process->retry_ms ||
@@ -71,7 +71,7 @@ static void on_load(void) {
     }
     shmprof_fork_init(process);
     shmprof_follow_into_region(&shmprof_self);
-    if (shmprof_waits_for_call)
+    if (shmprof_serves_interpreter)
         shmprof_late_init(process);
     else if (!shmprof_self.twin)
         shmprof_start(process);
@@ -106,7 +106,7 @@ static void on_unload(void) {
     struct shmprof_process *process = shmprof_self.process;
     if (!process)
         return;
-    if (shmprof_self.is_executable)
+    if (shmprof_self.is_executable || shmprof_serves_interpreter)
         process->exiting = true;
     if (process->exiting) {
         leave_at_exit(process);
@@ -123,7 +123,7 @@ static void on_unload(void) {
     shmprof_unlock(process);
     /* With the last copy gone, nothing could find the state again. */
     if (shmprof_process_leave(process)) {
-        shmprof_dynamic_close_all(process);
+        shmprof_dynamic_unload_all(process);
         if (process->region.header && process->region.supplied)
             store_release(&process->region.header->released_by, (uint64_t)sys(getpid, 0));
         shmprof_region_close(&process->region);

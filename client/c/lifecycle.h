@@ -4,8 +4,9 @@
 
 #include "state.h"
 
-/* Whether this copy leaves the attach to a call, whatever the environment says. Python's does. */
-HIDDEN extern bool shmprof_waits_for_call;
+/* True in Python's extension. That copy does not attach when it is loaded, and is never unloaded.
+ */
+HIDDEN extern bool shmprof_serves_interpreter;
 
 /* Acts on the environment, unless that has been done. */
 HIDDEN void shmprof_start(struct shmprof_process *process);

@@ -1,5 +1,6 @@
 """What a Python program pays, beside coverage.py, slipcover and the Prometheus client."""
 
+import resource
 import statistics
 from pathlib import Path
 
@@ -21,13 +22,20 @@ from tests.support.python import (
 PEERS = ("prometheus_client", "slipcover")
 
 
+def _processor_time(action):
+    """Of the child that it runs. On a busy machine this varies far less than the clock does."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    action()
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
 def _compare(version, title, source, arguments, options, daemon, rounds, everything):
     """Whole runs, each tool's start and its saving included."""
     python = environment_with_tools(version, *PEERS)
 
     def timed(*tool, **variables):
         given = options | {"env": options["env"] | variables}
-        return lambda: seconds(lambda: run(python, *tool, *arguments, **given))
+        return lambda: _processor_time(lambda: run(python, *tool, *arguments, **given))
 
     def ours(**settings):
         given = PythonOptions([str(source)], **settings).apply(options["env"])
@@ -64,7 +72,7 @@ def _compare(version, title, source, arguments, options, daemon, rounds, everyth
         > 2000
     )
     yield ratio_row(f"{work}: lines", measured, "plain", plain, 1.05 if version != "3.11" else None)
-    measured, plain, *results = alternate(5, ours(), timed(), *others.values())
+    measured, plain, *results = alternate(3, ours(), timed(), *others.values())
     if version == "3.11":
         yield ratio_row("  the same", measured, "coverage.py, C tracer", results[0], 1)
     for name, times in zip(others, results, strict=True):

@@ -40,7 +40,8 @@ def test_they_are_exact_when_the_attach_comes_while_threads_count(program, daemo
 
 
 def test_the_first_one_attaches_a_program_that_had_nothing_to_attach(program):
-    assert shmprof("run", "--", program, status=-9).stderr == ""
+    (warning,) = shmprof("run", "--", program, status=-9).stderr.splitlines()
+    assert "a metric's name" in warning  # of the one that is not valid
     assert samples_in(load("shmprof.snapshot")) == TALLY
 
 
@@ -69,7 +70,7 @@ def test_without_the_library_they_do_nothing(build):
     ]
 
 
-def test_they_outlast_the_plugin_that_opened_them_and_go_with_the_last_copy(daemon):
+def test_they_outlast_the_plugin_that_opened_them(daemon):
     Path("plugin.c").write_text("""
         #include <shmprof.h>
         void count(void) {
@@ -79,18 +80,44 @@ def test_they_outlast_the_plugin_that_opened_them_and_go_with_the_last_copy(daem
         }""")
     Path("host.c").write_text("""
         #include <dlfcn.h>
-        #include <stdlib.h>
         int main(void) {
             for (int i = 0; i < 3; i++) {
                 void *plugin = dlopen("./plugin.so", RTLD_NOW);
                 ((void (*)(void))dlsym(plugin, "count"))();
                 dlclose(plugin);
             }
-            return system("grep -c shmprof-region /proc/$PPID/maps") < 0;
         }""")
     link("-shared", "-fPIC", "plugin.c", "-o", "plugin.so")
     run("gcc", "host.c", "-o", "stock")
     link("host.c", "-o", "linked")
-    for host, is_mapped in [("stock", False), ("linked", True)]:
-        assert bool(int(run(os.path.abspath(host), env=daemon.env).stdout)) == is_mapped
+    for host in ("stock", "linked"):
+        run(os.path.abspath(host), env=daemon.env)
         assert samples_in(daemon.snapshot(name=host)) == {"loads_total": 3}
+
+
+def test_a_library_may_count_after_its_destructors_have_run_at_exit(daemon):
+    Path("library.c").write_text("""
+        #include <shmprof.h>
+        static struct shmprof_counter *calls;
+        void count(void) {
+            if (!calls)
+                shmprof_counter_open(&calls, "calls", 0);
+            shmprof_counter_add(calls, 1);
+        }""")
+    # stdio is flushed after all destructors, as late as another thread could come.
+    Path("host.c").write_text("""
+        #define _GNU_SOURCE
+        #include <stdio.h>
+        void count(void);
+        static ssize_t flush(void *cookie, const char *data, size_t size) {
+            count();
+            return size;
+        }
+        int main(void) {
+            count();
+            return fputc(0, fopencookie(0, "w", (cookie_io_functions_t){.write = flush}));
+        }""")
+    link("-shared", "-fPIC", "library.c", "-o", "library.so")
+    run("gcc", "host.c", os.path.abspath("library.so"), "-o", "host")
+    run("./host", env=daemon.env)
+    assert samples_in(daemon.snapshot()) == {"calls_total": 2}

@@ -228,3 +228,23 @@ def test_it_sees_a_greenlet_that_was_switched_out(python_version, daemon):
     """
     run(environment_with_tools(python_version), write("main.py", program), env=CLIENT | daemon.env)
     assert_as_marked(daemon.snapshot(), "main.py")
+
+
+def test_a_thread_that_is_just_starting_is_measured_and_no_loss(execute, daemon):
+    execute("""
+        import threading
+        from shmprof.client import attach
+        class Started(threading.Event):
+            def set(self):
+                super().set()
+                attached.wait()
+        def work():
+            return 1  # ran
+        attached, thread = threading.Event(), threading.Thread(target=work)
+        thread._started = Started()
+        thread.start()
+        attach()
+        attached.set()
+        thread.join()
+    """)
+    assert_as_marked(daemon.snapshot(), "main.py")

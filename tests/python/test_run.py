@@ -135,3 +135,11 @@ def test_python_and_its_c_extension_give_one_lcov_file(python, daemon, execute, 
     assert [files["main.py"]["DA"][line] for line in (7, 9)] == [1, 1]
     assert calls_in(daemon.snapshot())["calls{a=1,b=2}"] == 12
     assert len(daemon.snapshot().manifests) == 4  # the interpreter, each file and one counter
+
+
+@pytest.mark.parametrize("script", ["-", "/dev/stdin"])
+def test_a_program_that_is_no_file_is_no_loss(python, script):
+    path = write("module.py", "a = 1  # ran")
+    program = "import sys; sys.path.append(''); import module"
+    assert shmprof("run", "--python", "--", python, script, input=program).stderr == ""
+    assert_as_marked(load("shmprof.snapshot"), path)

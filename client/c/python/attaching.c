@@ -8,7 +8,7 @@
 #include "region.h"
 #include "settings.h"
 
-bool shmprof_waits_for_call = true;
+bool shmprof_serves_interpreter = true;
 
 struct description {
     char name[SHMPROF_NAME_SIZE], labels[SHMPROF_LABELS_SIZE];

@@ -98,6 +98,17 @@ static int check_thread(void *thread) {
     return 0;
 }
 
+/* A thread that was just starting at the attach has our function, and then sets our stand-in. */
+static bool is_thread_starting(void) {
+    PyFrameObject *frame = PyEval_GetFrame();
+    PyObject *code = frame ? (PyObject *)PyFrame_GetCode(frame) : NULL;
+    PyObject *name = code ? PyObject_GetAttrString(code, "co_qualname") : NULL;
+    bool is_starting = name && !PyUnicode_CompareWithASCIIString(name, "Thread._bootstrap_inner");
+    Py_DecRef(name);
+    Py_DecRef(code);
+    return is_starting;
+}
+
 /* The event comes before the change and does not name the new function, which may be ours again.
  * Only the main thread can be made to look afterwards. */
 static int audit(const char *event, PyObject *arguments, void *unused) {
@@ -105,7 +116,7 @@ static int audit(const char *event, PyObject *arguments, void *unused) {
     if (is_setting || !shmprof_measuring.admit || !same_bytes("sys.settrace", event, 13))
         return 0;
     PyThreadState *thread = PyThreadState_Get();
-    if (fields_of(thread)->trace_object == stand_in &&
+    if (fields_of(thread)->trace_object == stand_in && !is_thread_starting() &&
         (sys(gettid, 0) != sys(getpid, 0) || Py_AddPendingCall(check_thread, thread) < 0))
         report_displaced();
     return 0;

@@ -85,9 +85,9 @@ class Catalogue:
 
     def _is_module(self, filename: str, namespace: dict[str, object]) -> bool:
         """Its file may be in a zip file, or gone, or there may be only a .pyc."""
-        stem = os.path.basename(filename).partition(".")[0]
-        loaded_from = str(namespace.get("__file__"))
-        return bool(namespace.get("__loader__")) and os.path.basename(loaded_from).startswith(stem)
+        name, loaded_from = os.path.basename(filename), str(namespace.get("__file__"))
+        is_its_own = os.path.basename(loaded_from).removesuffix("c") == name
+        return is_its_own and name.endswith(".py") and bool(namespace.get("__loader__"))
 
     def _file_of(self, frame: FrameType) -> SourceFile | None:
         code, namespace = frame.f_code, frame.f_globals
@@ -117,7 +117,7 @@ class Catalogue:
         self, path: str, namespace: dict[str, object], module: CodeType | None = None
     ) -> SourceFile:
         """The file as it is now. `module` is its code, if that is at hand."""
-        source = read_source(path, namespace.get("__loader__"))
+        source = read_source(path, namespace)
         digest = sha256(source).digest()
         versions = self._versions.setdefault(path, {})
         file = versions.pop(digest, None) or SourceFile(

@@ -8,14 +8,14 @@ _NAME = "<shmprof>"
 _SILENCE = ("ignore", None, Warning, _NAME, 0)
 
 
-def read_source(path: str, loader: object) -> bytes:
+def read_source(path: str, namespace: dict[str, object]) -> bytes:
     try:
         with open(path, "rb") as file:
             return file.read()
-    except NotADirectoryError:  # it is in a zip file
-        if not hasattr(loader, "get_data"):
+    except NotADirectoryError:  # it is in a zip file, whose loader knows it by another path
+        if not hasattr(loader := namespace.get("__loader__"), "get_data"):
             raise
-        return bytes(loader.get_data(path))
+        return bytes(loader.get_data(str(namespace.get("__file__")).removesuffix("c")))
 
 
 class _Loader(SourceFileLoader):

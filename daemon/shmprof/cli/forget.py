@@ -21,7 +21,11 @@ def command(socket: str | None, selector: Selector, everything: bool) -> None:
       shmprof forget --name web
     """
     if everything == bool(str(selector)):
-        raise click.UsageError("Give either --all, or any of --name, --label, --pid, --build and --window.")
+        raise click.UsageError(
+            "Give either --all, or any of --name, --label, --pid, --build and --window."
+        )
     with Collector.connect(socket) as collector:
-        count = collector.forget(selector.name, dict(selector.labels), selector.pid, selector.build, selector.window)
+        count = collector.forget(
+            selector.name, dict(selector.labels), selector.pid, selector.build, selector.window
+        )
     click.echo("Forgot the window." if selector.window else f"Forgot {count} series.")

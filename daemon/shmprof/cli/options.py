@@ -72,7 +72,9 @@ def build_option(command: Command) -> Command:
     return click.option("--build", callback=_build, metavar="HEX", help=text)(command)
 
 
-def window_name(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+def window_name(
+    context: click.Context, parameter: click.Parameter, value: str | None
+) -> str | None:
     try:
         return None if value is None else check_window_name(_as_text(value))
     except MalformedError as error:

@@ -47,7 +47,12 @@ def read_snapshot(
                     meanwhile=lambda: importlib.import_module(preload),
                 )
         except NoDaemonError:
-            if named_socket(socket) or selector.pid or selector.window or not os.path.exists(DEFAULT_SNAPSHOT):
+            if (
+                named_socket(socket)
+                or selector.pid
+                or selector.window
+                or not os.path.exists(DEFAULT_SNAPSHOT)
+            ):
                 raise
         say("note", f"no daemon is running, so this reads ./{DEFAULT_SNAPSHOT}")
         files = [DEFAULT_SNAPSHOT]

@@ -94,7 +94,10 @@ def _watch(
     console = Console()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the terminal is restored
     rates, status = None, "measuring"
-    with _keyboard() as quits_within, Live(console=console, screen=True, auto_refresh=False) as live:
+    with (
+        _keyboard() as quits_within,
+        Live(console=console, screen=True, auto_refresh=False) as live,
+    ):
         while True:
             live.update(top_screen(rates, status, console.height, most), refresh=True)
             if quits_within(interval):

@@ -52,7 +52,9 @@ def command() -> None:
 @command.command()
 @_name_argument
 @_scope_options
-def start(socket: str | None, window: str, name: str | None, labels: Labels, build: str | None) -> None:
+def start(
+    socket: str | None, window: str, name: str | None, labels: Labels, build: str | None
+) -> None:
     """Open a window. It replaces a stopped one of that name.
 
     \b
@@ -121,7 +123,9 @@ def run(
 )
 @binary_option
 @json_option
-def list_(socket: str | None, globs: tuple[str, ...], binaries: tuple[str, ...], as_json: bool) -> None:
+def list_(
+    socket: str | None, globs: tuple[str, ...], binaries: tuple[str, ...], as_json: bool
+) -> None:
     """List your windows.
 
     \b

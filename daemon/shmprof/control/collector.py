@@ -179,6 +179,10 @@ def open_attach_connection(socket: str | None = None) -> Descriptor:
 
 
 def _select(
-    name: str | None, labels: Mapping[str, str] | None, pid: int | None, build: str | None, window: str | None = None
+    name: str | None,
+    labels: Mapping[str, str] | None,
+    pid: int | None,
+    build: str | None,
+    window: str | None = None,
 ) -> Selector:
     return Selector(name, tuple(sorted((labels or {}).items())), pid, build, window)

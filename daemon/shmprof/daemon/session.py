@@ -215,7 +215,9 @@ class Session:
         if name is None:
             await self._answer(message, keeper.ledger.snapshot)
         else:
-            await self._answer(message, lambda view: keeper.windows.snapshot(view, self._peer.uid, name))
+            await self._answer(
+                message, lambda view: keeper.windows.snapshot(view, self._peer.uid, name)
+            )
 
     async def _windows(self, message: Message) -> None:
         await self._answer(message, lambda _: self._services.keeper.windows.listing(self._peer.uid))

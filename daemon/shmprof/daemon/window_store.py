@@ -47,7 +47,9 @@ class WindowStore:
             ]
 
     def count(self, owner: int) -> int:
-        return int(self._database.rows("SELECT count(*) FROM windows WHERE owner=?", (owner,))[0][0])
+        return int(
+            self._database.rows("SELECT count(*) FROM windows WHERE owner=?", (owner,))[0][0]
+        )
 
     def reading(self, owner: int, name: str) -> Fields:
         query = "SELECT reading FROM windows WHERE owner=? AND name=?"

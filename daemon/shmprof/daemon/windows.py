@@ -72,7 +72,9 @@ class Windows:
             for one in read or self._stored(user, window, losses)
             if view.shows(one.source) and view.selector.matches_build(one.layout)
         )
-        visible = (loss for loss in losses if view.shows(loss.source))  # known only after the series
+        visible = (
+            loss for loss in losses if view.shows(loss.source)
+        )  # known only after the series
         end = window.stopped_at or time.time()
         return self._ledger.encode(series, visible, end, window.started_at)
 
@@ -105,7 +107,9 @@ class Windows:
         with self._ledger.transaction():
             return replace(window, size=self._store.put(user, window, reading, roster))
 
-    def _so_far(self, view: View, user: int, window: Window, losses: list[Loss]) -> Iterator[Series]:
+    def _so_far(
+        self, view: View, user: int, window: Window, losses: list[Loss]
+    ) -> Iterator[Series]:
         """Of the series in which nothing ran, only those of running processes."""
         reading, tally, ended = self._store.reading(user, window.name), Tally(), list[Loss]()
         now = self._ledger.series(view.selecting(window.selector), tally)

@@ -33,7 +33,9 @@ def first_run_notes(snapshot: Snapshot) -> list[str]:
     marking = {
         series.source.name
         for series in snapshot.series
-        if any(rule != Rule.SUM and name not in _NO_MARKS for name, rule in series.layout.rules.items())
+        if any(
+            rule != Rule.SUM and name not in _NO_MARKS for name, rule in series.layout.rules.items()
+        )
     }
     if not (marking and snapshot.started_at):
         return []

@@ -45,7 +45,13 @@ def summarise(
             }
         )
     losses = [loss.to_fields() for loss in snapshot.losses]
-    return {"started_at": snapshot.started_at, "taken_at": snapshot.taken_at, "series": series, "losses": losses, "notes": first_run_notes(snapshot)}
+    return {
+        "started_at": snapshot.started_at,
+        "taken_at": snapshot.taken_at,
+        "series": series,
+        "losses": losses,
+        "notes": first_run_notes(snapshot),
+    }
 
 
 def _describe(functions: Functions, at: int) -> dict[str, Any]:
@@ -53,7 +59,11 @@ def _describe(functions: Functions, at: int) -> dict[str, Any]:
         vars(site) | {"values": [{"value": value, "count": count} for value, count in site.values]}
         for site in functions.sites(at)
     ]
-    described = {"name": functions.names[at], "demangled": display_name(functions.names[at]), "count": functions.counts[at]}
+    described = {
+        "name": functions.names[at],
+        "demangled": display_name(functions.names[at]),
+        "count": functions.counts[at],
+    }
     return described | ({"sites": sites} if sites else {})
 
 
@@ -87,7 +97,11 @@ def _site_lines(site: dict[str, Any]) -> Iterator[str]:
     estimate = f", estimated: each count may be up to {site['error']} higher" * bool(site["error"])
     yield f"{site['kind']} site {site['number']}, ran {site['total']} times{estimate}"
     for value in site["values"][:_VALUES_SHOWN]:
-        label = "(not instrumented)" if value["value"] is None else printable(display_name(str(value["value"])))
+        label = (
+            "(not instrumented)"
+            if value["value"] is None
+            else printable(display_name(str(value["value"])))
+        )
         yield f"  {value['count']:>{len(str(site['total']))}}  {label}"
     if more := len(site["values"][_VALUES_SHOWN:]):
         yield f"  and {more} more (--json shows all)"

@@ -14,7 +14,10 @@ from shmprof.protocol.windows import Window
 
 
 def counts_by_window(
-    collector: Collector, windows: Sequence[Window], globs: Sequence[str], binaries: Sequence[str] = ()
+    collector: Collector,
+    windows: Sequence[Window],
+    globs: Sequence[str],
+    binaries: Sequence[str] = (),
 ) -> tuple[dict[str, Counter[str]], list[str]]:
     """For each window, the matching functions that ran. Also what qualifies the answer."""
     is_wanted = functools.cache(lambda name: matches(name, globs))

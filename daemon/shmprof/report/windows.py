@@ -12,7 +12,11 @@ def window_lines(
 ) -> Iterator[str]:
     """`ran` has the counts of the functions that were asked for, by window."""
     if not windows:
-        yield "It ran in no window." if ran else "There is no window. `shmprof window start` opens one."
+        yield (
+            "It ran in no window."
+            if ran
+            else "There is no window. `shmprof window start` opens one."
+        )
         return
     rows: list[list[str | int]] = [
         [
@@ -25,4 +29,6 @@ def window_lines(
         ]
         for window in windows
     ]
-    yield from table(["NAME", "STATE", "STARTED", "LENGTH", "OF", "COUNT" if ran else "BYTES"], rows)
+    yield from table(
+        ["NAME", "STATE", "STARTED", "LENGTH", "OF", "COUNT" if ran else "BYTES"], rows
+    )

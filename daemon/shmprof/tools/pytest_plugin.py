@@ -73,7 +73,9 @@ class _Windows:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, None]:
         name = item.nodeid.encode(errors="backslashreplace").decode()
-        is_open = self._ask(lambda one: one.start_window(name, self._name, self._labels, restart=True))
+        is_open = self._ask(
+            lambda one: one.start_window(name, self._name, self._labels, restart=True)
+        )
         yield
         self._kept += is_open and self._ask(lambda one: one.stop_window(name))
 

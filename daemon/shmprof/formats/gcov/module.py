@@ -46,7 +46,10 @@ def objects_of(manifest: Manifest, series: Series) -> Iterator[Object]:
     if arrays[:, 0].sum() > series.layout.words + series.layout.sites:
         raise MalformedError("its functions have more counters than it has")
     # In a window, the largest arcs of its two ends need not be the same arc.
-    sum_max = max(series.peak_sum.get(SEGMENTS[ARCS], 0), int(series.segments.get(SEGMENTS[ARCS], values.no_rows()).max(initial=0)))
+    sum_max = max(
+        series.peak_sum.get(SEGMENTS[ARCS], 0),
+        int(series.segments.get(SEGMENTS[ARCS], values.no_rows()).max(initial=0)),
+    )
     table = series.segments.get(VALUES, values.no_rows())
     for path, (version, stamp, checksum, mask, count) in zip(paths, heads, strict=True):
         Dialect.of(version)

@@ -68,7 +68,7 @@ def decode(series: Series, manifest: Manifest) -> Metric:
     keys = texts[::2]
     if rest or len(texts) % 2 or len(set(keys)) < len(keys):
         raise MalformedError("a metric's labels are not pairs with different keys")
-    if not all(map(_IDENTIFIER.fullmatch, [name, *keys])):
+    if not all(map(_IDENTIFIER.fullmatch, [name, *keys])) or (raw_bounds and "le" in keys):
         raise MalformedError("a metric's name or one of its keys is not valid")
     count, spare = divmod(len(raw_bounds), _BOUND.size)
     words = series.segments["counts"].tolist() if "counts" in series.segments else []

@@ -14,6 +14,7 @@ from shmprof.protocol.errors import MalformedError, ShmprofError, VersionError
 from shmprof.protocol.fields import Fields, checked
 from shmprof.protocol.manifest import VALUES, Manifest
 from shmprof.protocol.outline import PYTHON_BODY_VERSION, Outline, Slots
+from shmprof.protocol.text import printable
 
 FORMAT = "python"
 NO_FILES = ShmprofError(
@@ -106,7 +107,7 @@ def _function(item: list[object]) -> Function:
     if len(item) != len(Function._fields):
         raise MalformedError("a Python function is not a name and three lines")
     lines = (checked(line, int, "a function's line") for line in item[1:])
-    return Function(checked(item[0], str, "a function's name"), *lines)
+    return Function(printable(checked(item[0], str, "a function's name")), *lines)
 
 
 def decode(series: Series, manifest: Manifest) -> Process | SourceFile:
