@@ -5,9 +5,15 @@ import pytest
 from shmprof.formats.export import to_prometheus
 from shmprof.profile.snapshot_file import load
 from tests.support.commands import error_of, shmprof
-from tests.support.python import samples_in
+from tests.support.python import OWN_VERSION, VERSIONS, samples_in
 
 QUIET = {"PYTHONWARNINGS": "ignore::DeprecationWarning"}  # about forking beside threads
+
+
+@pytest.fixture(params=[OWN_VERSION, pytest.param("newest", marks=pytest.mark.wide)])
+def python_version(request):
+    """Metrics use only the stable ABI, so the two ends of the range will do."""
+    return VERSIONS[-1] if request.param == "newest" else request.param
 
 
 def test_they_are_exact_across_threads_forks_and_the_attach(execute, daemon):
@@ -156,7 +162,7 @@ def test_histograms_with_other_buckets_add_up_at_the_bounds_they_share(execute, 
 
 
 @pytest.mark.wide
-@pytest.mark.parametrize("python_version", ["3.13"])
+@pytest.mark.parametrize("python_version", [OWN_VERSION])
 def test_past_the_limit_counters_are_a_named_loss_and_no_error(execute):
     program = """
         from shmprof.client import Counter, attach

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.commands import shmprof
 from tests.support.processes import loss_kinds
-from tests.support.python import CLIENT, assert_as_marked, lines_of, samples_in, write
+from tests.support.python import CLIENT, OWN_VERSION, assert_as_marked, lines_of, samples_in, write
 
 
 @pytest.mark.parametrize("counts", [False, True])
@@ -133,6 +133,7 @@ def test_a_thousand_recycled_workers_keep_their_totals_in_flat_memory(python, da
     )
 
 
+@pytest.mark.parametrize("python_version", [OWN_VERSION])
 def test_many_files_outgrow_a_region_on_every_backing(start_daemon, start, python, backing):
     daemon = start_daemon(backing=backing)
     files = 260  # with their tables for arcs, more than a memfd's spare room

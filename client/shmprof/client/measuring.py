@@ -2,7 +2,6 @@
 
 import gc
 import sys
-from collections.abc import Iterator
 from types import FrameType, ModuleType
 
 from shmprof.client import _native
@@ -32,7 +31,8 @@ def start(hooks: Tracing | Monitoring, catalogue: Catalogue) -> None:
             catalogue.was_imported(filename, namespace)
 
 
-def _running_frames() -> Iterator[FrameType]:
+def _running_frames() -> list[FrameType]:
+    """Callers come before those that they called."""
     tops: list[FrameType | None] = list(sys._current_frames().values())
     if greenlet := getattr(sys.modules.get("greenlet"), "greenlet", None):
         tops += [one.gr_frame for one in gc.get_objects() if issubclass(type(one), greenlet)]
@@ -42,4 +42,4 @@ def _running_frames() -> Iterator[FrameType]:
         while frame:
             frames.append(frame)
             frame = frame.f_back
-    return reversed(frames)
+    return frames[::-1]
