@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 LIBRARY := client/shmprof/toolchain/native/libshmprof.o
-C_SOURCES := $(wildcard client/c/*.[ch] client/c/*/*.[ch] protocol/include/*.h)
+C_SOURCES := $(wildcard client/c/*.[ch] client/c/*/*.[ch] daemon/c/*.[ch] protocol/include/*.h)
 C_FILES := $(C_SOURCES) $(wildcard tests/*/*.[ch] tests/programs/*.[ch]pp deploy/demo/*.c)
 PYTEST := "$(BIN)/python" -m pytest
 

@@ -1,6 +1,6 @@
 """
-Build libshmprof and the Python extension into the package. hatchling calls this for a wheel, and
-`make` runs it directly, with warnings as errors.
+Build libshmprof, the Python extension and the kernels into the package. hatchling calls this for a
+wheel, and `make` runs it directly, with warnings as errors.
 """
 
 import os
@@ -21,6 +21,9 @@ WARNINGS = ["-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-Wstrict-prototypes
 EXTENSION = ROOT / "client/shmprof/client/_native.abi3.so"
 EXTENSION_FLAGS = ["-std=gnu11", "-O2", "-fPIC", "-fno-plt", "-D_GNU_SOURCE", "-shared", "-pthread"]
 EXTENSION_FLAGS += ["-Wl,-z,nodelete"]
+
+KERNELS = ROOT / "daemon/shmprof/profile/libkernels.so"
+KERNEL_FLAGS = ["-std=gnu11", "-O3", "-fPIC", "-fno-semantic-interposition", "-shared"]
 
 
 def build(extra_flags: list[str]) -> None:
@@ -45,9 +48,16 @@ def build(extra_flags: list[str]) -> None:
     command = [*compiler, *EXTENSION_FLAGS, f"-I{library.SOURCES}", *WARNINGS, *extra_flags]
     command += map(str, sorted((ROOT / "client/c/python").glob("*.c")))
     command.append(os.path.join(flags.NATIVE, flags.LIBRARY_NAME))
-    # A running process that has the old file mapped must not see it change.
-    EXTENSION.unlink(missing_ok=True)
-    subprocess.run([*command, "-o", EXTENSION], check=True)
+    _link(command, EXTENSION)
+
+    command = [*compiler, *KERNEL_FLAGS, f"-I{library.SOURCES}", *WARNINGS, *extra_flags]
+    _link([*command, *map(str, sorted((ROOT / "daemon/c").glob("*.c"))), "-lm"], KERNELS)
+
+
+def _link(command: list[str], output: Path) -> None:
+    """A running process that has the old file mapped must not see it change."""
+    output.unlink(missing_ok=True)
+    subprocess.run([*command, "-o", output], check=True)
 
 
 class BuildHook(BuildHookInterface):  # type: ignore[type-arg]

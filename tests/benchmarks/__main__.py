@@ -9,18 +9,12 @@ import tempfile
 from pathlib import Path
 
 from shmprof.report.table import table
-from tests.benchmarks import daemon, export, overhead, pgo
+from tests.benchmarks import daemon, export, gcc, overhead, pgo, scaling, starting, windows
 
-BENCHMARKS = [
-    overhead.lua,
-    pgo.lua_pgo,
-    pgo.sites,
-    export.merge,
-    overhead.fork,
-    export.short_runs,
-    daemon.churn,
-    daemon.crowd,
-]
+BENCHMARKS = [overhead.lua, pgo.lua_pgo, pgo.sites, gcc.lua_gcc, overhead.fork, scaling.footprint]
+BENCHMARKS += [export.merge, export.merge_values, export.merge_gcc, export.short_runs]
+BENCHMARKS += [starting.attach, starting.short_luas, starting.commands, windows.windows]
+BENCHMARKS += [scaling.tenfold, daemon.churn, daemon.crowd]
 
 
 def main():
@@ -32,8 +26,9 @@ def main():
         print(f"Running {name}", file=sys.stderr, flush=True)
         with tempfile.TemporaryDirectory(prefix="shmprof-bench-", dir="/tmp") as directory:
             rows += known[name](Path(directory))
-    cells = [[*row[:-1], {True: "met", False: "MISSED", None: ""}[row.met]] for row in rows]
-    print("\n".join(table(["WORK", "SHMPROF", "AGAINST", "RESULT", "TARGET", ""], cells)))
+    verdicts = {True: "met", False: "MISSED", None: ""}
+    cells = [[*row[:3], row.floor, row.result, row.target, verdicts[row.met]] for row in rows]
+    print("\n".join(table(["WORK", "SHMPROF", "AGAINST", "FLOOR", "RESULT", "TARGET", ""], cells)))
     return any(row.met is False for row in rows)
 
 

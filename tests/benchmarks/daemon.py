@@ -122,4 +122,3 @@ def churn(directory):
         "no more",
         late[1] <= early[1] + 1,
     )
-    yield Row("Median attach of a known build", duration(statistics.median(late[2])))

@@ -1,7 +1,6 @@
 """What a program that GCC instrumented pays while it is attached."""
 
-from tests.benchmarks.measure import alternate, ratio_row
-from tests.benchmarks.pgo import timed
+from tests.benchmarks.measure import alternate, ratio_row, timed
 from tests.benchmarks.programs import HERE
 from tests.support.commands import SHMPROF
 from tests.support.compilers import GCC_MODES

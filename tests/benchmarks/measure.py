@@ -4,6 +4,8 @@ import statistics
 import time
 from typing import NamedTuple
 
+from tests.support.commands import run
+
 
 class Row(NamedTuple):
     work: str
@@ -12,12 +14,17 @@ class Row(NamedTuple):
     result: str = ""
     target: str = ""
     met: bool | None = None
+    floor: str = ""
 
 
 def seconds(action):
     started = time.perf_counter()
     action()
     return time.perf_counter() - started
+
+
+def timed(*command, **options):
+    return lambda: seconds(lambda: run(*command, **options))
 
 
 def alternate(rounds, *measurements):
@@ -37,16 +44,25 @@ def duration(value):
     return f"{value * 1e6:.0f} µs"
 
 
-def ratio_row(work, ours, peer_name, peer, most=None):
-    """The median of the rounds' ratios, which may be `most` at the most."""
-    ratio = statistics.median(a / b for a, b in zip(ours, peer, strict=True))
-    times = [duration(statistics.median(values)) for values in (ours, peer)]
-    target = f"at most {most}" if most else ""
-    return Row(
-        work,
-        times[0],
-        f"{times[1]} {peer_name}",
-        f"{ratio:.3f} times",
-        target,
-        most and ratio <= most,
+def _median_ratio(above, below):
+    return statistics.median(a / b for a, b in zip(above, below, strict=True))
+
+
+def _row(work, ours, peer_name, peer, floor, *verdict):
+    own, theirs, least = (
+        duration(statistics.median(one)) if one else "" for one in (ours, peer, floor)
     )
+    return Row(work, own, f"{theirs} {peer_name}", *verdict, least)
+
+
+def ratio_row(work, ours, peer_name, peer, most=None, floor=()):
+    """The median of the rounds' ratios, which may be `most` at the most."""
+    ratio = _median_ratio(ours, peer)
+    verdict = (f"{ratio:.3f} times", f"at most {most}" if most else "", most and ratio <= most)
+    return _row(work, ours, peer_name, peer, floor, *verdict)
+
+
+def speed_row(work, ours, peer_name, peer, least, floor=()):
+    ratio = _median_ratio(peer, ours)
+    verdict = (f"{ratio:.1f} times faster", f"at least {least}", ratio >= least)
+    return _row(work, ours, peer_name, peer, floor, *verdict)

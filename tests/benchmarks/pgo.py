@@ -1,6 +1,6 @@
 """What value profiles cost while they are counted, and what a compiler makes of them."""
 
-from tests.benchmarks.measure import alternate, ratio_row, seconds
+from tests.benchmarks.measure import alternate, ratio_row, timed
 from tests.benchmarks.programs import HERE
 from tests.support.commands import SHMPROF, run
 from tests.support.compilers import CLANG, MAIN_VERSION, STOCK_FLAGS
@@ -16,10 +16,6 @@ SITES = {
     "A call site with 64 targets in turn": (["calls", 64], None),
     "With 1 target in a library": (["library", 1], None),
 }
-
-
-def timed(*command, **options):
-    return lambda: seconds(lambda: run(*command, **options))
 
 
 def lua_pgo(directory):

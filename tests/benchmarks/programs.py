@@ -1,44 +1,66 @@
 """Large instrumented programs. Their objects take minutes to compile, and are kept in .cache."""
 
+import functools
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.support.commands import ROOT, run, shmprof
-from tests.support.compilers import CLANG, STOCK_FLAGS
+from tests.support.compilers import CLANG
+from tests.support.gcc import MAIN_GCC, Gcc
 
 FUNCTIONS_PER_FILE = 1000
 HERE = Path(__file__).parent
 
+# With values, each function also calls one of three targets, whose order differs by process.
+KINDS = {
+    "counters": [CLANG, "-fprofile-instr-generate"],
+    "values": [CLANG, "-fprofile-instr-generate", "-mllvm", "-enable-value-profiling"],
+    "gcc": [Gcc(MAIN_GCC).cc, "--coverage", "-fdata-sections"],
+}
+TARGETS = "static int one(int v) { return 1; } static int two(int v) { return 2; }"
+TARGETS += "static int three(int v) { return 3; } int (*targets[])(int) = {one, two, three};"
 
-def _object(index):
+
+def _object(kind, index):
     """A thousand functions with ten counters each, and `partN`, which calls them all."""
-    path = ROOT / ".cache" / "benchmarks" / CLANG / f"part{index}.o"
+    path = ROOT / ".cache" / "benchmarks" / kind / f"part{index}.o"
     if not path.exists():
         names = [f"function_{index}_{number}" for number in range(FUNCTIONS_PER_FILE)]
-        branches = "".join(f"if (v % {divisor} == 0) sum += {divisor};" for divisor in range(2, 11))
-        source = "".join(
-            f"int {name}(int v) {{ int sum = 0; {branches} return sum; }}\n" for name in names
+        body = "".join(f"if (v % {divisor} == 0) sum += {divisor};" for divisor in range(2, 11))
+        body += "sum += targets[v % 3](v);" * (kind == "values")
+        source = "extern int (*targets[])(int);\n"
+        source += "".join(
+            f"int {name}(int v) {{ int sum = 0; {body} return sum; }}\n" for name in names
         )
         calls = "".join(f"{name}(v + {number});" for number, name in enumerate(names))
-        source += f"void part{index}(int v) {{ {calls} }}"
         path.parent.mkdir(parents=True, exist_ok=True)
-        run(CLANG, "-fprofile-instr-generate", "-fPIC", "-c", "-xc", "-", "-o", path, input=source)
+        path.with_suffix(".c").write_text(f"{source}void part{index}(int v) {{ {calls} }}")
+        run(*KINDS[kind], "-fPIC", "-c", path.with_suffix(".c"), "-o", path)
     return path
 
 
-def large_program(directory, main, functions):
+def large_program(directory, main, functions, kind="counters"):
     """The program linked with shmprof, and without. Its `run_all(v)` calls every function."""
     parts = range(functions // FUNCTIONS_PER_FILE)
     with ThreadPoolExecutor(2) as pool:
-        objects = list(pool.map(_object, parts))
+        objects = list(pool.map(functools.partial(_object, kind), parts))
     glue = directory / "run_all.c"
     glue.write_text(
-        "".join(f"void part{index}(int);" for index in parts)
+        TARGETS
+        + "".join(f"void part{index}(int);" for index in parts)
         + f"void run_all(int v) {{ {''.join(f'part{index}(v);' for index in parts)} }}"
     )
-    arguments = [CLANG, STOCK_FLAGS["--coverage"][0], *shmprof("flags", "cflags").stdout.split()]
-    arguments += [HERE / main, glue, *objects, "-o"]
-    ours, stock = directory / f"ours-{functions}", directory / f"stock-{functions}"
-    shmprof("cc", *arguments, ours)
-    run(*arguments, stock)
+    for source in (HERE / main, glue):
+        objects.append(directory / f"{source.stem}-{kind}-{functions}.o")
+        run(
+            *KINDS[kind],
+            *shmprof("flags", "cflags").stdout.split(),
+            "-c",
+            source,
+            "-o",
+            objects[-1],
+        )
+    ours, stock = (directory / f"{name}-{kind}-{functions}" for name in ("ours", "stock"))
+    shmprof("cc", *KINDS[kind][:2], *objects, "-o", ours)
+    run(*KINDS[kind][:2], *objects, "-o", stock)
     return ours, stock

@@ -67,13 +67,11 @@ def test_subtracting_tables_stops_at_zero(later, earlier):
     assert tally_of(values.subtract_tables(table_of(later), table_of(earlier))) == later - earlier
 
 
-def test_values_that_sort_alike_are_kept_apart():
-    """Rows are sorted by 32 bits of a hash, which some of so many values share."""
-    numbers = np.random.default_rng(1).integers(0, 2**64, 300_000, np.uint64)
-    table = values.make_rows(np.zeros_like(numbers), values.NUMBER, numbers, np.ones_like(numbers))
-    twice = np.concatenate([table, table])
-    assert len(values.subtract_tables(twice, twice)) == 0
-    assert values.subtract_tables(twice, table)[:, values.COUNT].tolist() == [1] * len(numbers)
+def test_a_stored_table_may_have_a_sites_rows_in_any_order():
+    numbers = np.random.default_rng(1).permutation(np.arange(200, dtype=np.uint64))
+    rows = values.make_rows(np.zeros_like(numbers), values.NUMBER, numbers, numbers + np.uint64(1))
+    table = values.check_table(rows.ravel(), 1)
+    assert values.add_tables(table, table)[:, values.COUNT].tolist() == list(range(2, 402, 2))
 
 
 @given(st.lists(tallies, min_size=1, max_size=4), st.integers(1, 4))

@@ -180,6 +180,7 @@ static long obey(char *line) {
     ON("close_all", TIMES(1021, close(left + 2)));
     ON("reuse_all", TIMES(100, dup2(1, left + 2)));
     ON("clearenv", clearenv());
+    ON("setenv", setenv(line, "1", 1));
     ON("chroot", chroot(line) || chdir("/") ? -errno : 0);
     ON("setuid", setgroups(0, NULL) || setgid(number) || setuid(number) ? -errno : 0);
     ON("limit_files", set_limit(RLIMIT_NOFILE, number));

@@ -25,6 +25,8 @@ from shmprof.profile.difference import GOING_ON
 from shmprof.profile.encoding import encode_series
 from shmprof.profile.series import Series, SeriesKey, Totals
 from shmprof.profile.snapshot_file import encode_parts
+from shmprof.profile.summing import Summer
+from shmprof.protocol.errors import MalformedError
 from shmprof.protocol.losses import Loss, LossKind, combine_losses
 from shmprof.protocol.manifest import Manifest
 from shmprof.protocol.processes import Listing
@@ -128,21 +130,32 @@ class Ledger:
     def _add_up(
         self, stored: list[SeriesKey], regions: list[Region], view: View, tally: Tally
     ) -> Iterator[Series]:
-        totals = Totals()
-        for region in regions:
-            reading = self._readings.current(region, region in view.ended)
-            tally.losses += reading.losses
-            if region not in view.ended:
-                tally.going_on += [loss for loss in reading.losses if loss.kind in GOING_ON]
-                tally.running.update(reading.series)
-            for series in reading.series.values():
-                if view.selector.matches_build(series.layout):
-                    totals.absorb(series)
+        try:
+            totals = self._read(regions, view, tally, in_one_pass=True)
+        except MalformedError:  # read one by one, a damaged region costs only its own counts
+            totals = self._read(regions, view, tally, in_one_pass=False)
         for series in filter(None, map(self._store.counts, stored)):
             if series.key in totals:
                 series.add(totals.pop(series.key))
             yield series
         yield from totals.values()
+
+    def _read(self, regions: list[Region], view: View, tally: Tally, in_one_pass: bool) -> Totals:
+        summer, own = Summer(), Tally()
+        for region in regions:
+            reading = self._readings.current(region, region in view.ended, in_one_pass)
+            own.losses += reading.losses
+            if region not in view.ended:
+                own.going_on += [loss for loss in reading.losses if loss.kind in GOING_ON]
+                own.running.update(reading.series)
+            for series in reading.series.values():
+                if view.selector.matches_build(series.layout):
+                    summer.absorb(series)
+        totals = summer.finish()
+        tally.losses += own.losses
+        tally.going_on += own.going_on
+        tally.running |= own.running
+        return totals
 
     def listing(self, view: View) -> Listing:
         processes, losses = [], self._stored_losses(view)

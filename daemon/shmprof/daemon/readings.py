@@ -56,7 +56,7 @@ class Readings:
         if self._builds.find(region.owner, entry.key):
             region.keys.add(entry.key)
 
-    def everything(self, region: Region, ended: bool) -> Reading:
+    def everything(self, region: Region, ended: bool, for_summer: bool = False) -> Reading:
         """All that the region has counted, or failing that, its last checkpoint and a loss."""
         if region.file is None:
             return self._checkpoint(region, LossKind.UNRECOVERED)
@@ -69,7 +69,9 @@ class Readings:
             raise MalformedError("a module has no manifest")
 
         try:
-            reading = read_region(reader, region.writer, ended, find_layout)
+            reading = read_region(
+                reader, region.writer, ended, find_layout, for_summer and region.boot == self._boot
+            )
             if not reading.series and self._store.mark(region.id, Mark.CHECKPOINT)[0]:
                 raise MalformedError("the region has been wiped")
         except _UNREADABLE as error:
@@ -79,10 +81,10 @@ class Readings:
         reading.losses += self._undelivered(region)
         return reading
 
-    def current(self, region: Region, ended: bool) -> Reading:
+    def current(self, region: Region, ended: bool, for_summer: bool = False) -> Reading:
         """What the region has counted since it was last forgotten."""
-        reading = self.everything(region, ended)
         floor, forgotten = self._store.mark(region.id, Mark.FLOOR)
+        reading = self.everything(region, ended, for_summer and not floor)
         for key, earlier in floor.items():
             if series := reading.series.get(key):
                 series.subtract(earlier)

@@ -21,17 +21,22 @@ class Mappings:
     def __init__(self) -> None:
         self._kept: dict[tuple[int, int], Words] = {}
 
-    def words(self, fd: int, offset: int, size: int, file_size: int) -> Words | None:
+    def find(self, offset: int, size: int) -> Words | None:
+        return self._kept.get((offset, size))
+
+    def add(self, fd: int, offset: int, size: int, file_size: int) -> Words | None:
         """None if the range cannot be mapped."""
-        if (offset, size) not in self._kept:
-            if size + sum(kept for _, kept in self._kept) > file_size:
-                self.clear()
-            address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, fd, offset)
-            if address == -1:
-                return None
-            memory = (ctypes.c_char * size).from_address(address)
-            weakref.finalize(memory, _libc.munmap, address, size)
-            self._kept[offset, size] = np.frombuffer(memoryview(memory).toreadonly(), np.uint64)
+        if size + sum(kept for _, kept in self._kept) > file_size:
+            self.clear()
+        skipped = offset % mmap.PAGESIZE
+        start = _libc.mmap(
+            None, skipped + size, mmap.PROT_READ, mmap.MAP_SHARED, fd, offset - skipped
+        )
+        if start == -1:
+            return None
+        memory = (ctypes.c_char * size).from_address(start + skipped)
+        weakref.finalize(memory, _libc.munmap, start, skipped + size)
+        self._kept[offset, size] = np.frombuffer(memoryview(memory).toreadonly(), np.uint64)
         return self._kept[offset, size]
 
     def clear(self) -> None:

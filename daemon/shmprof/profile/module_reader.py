@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from shmprof.profile import values
+from shmprof.profile import kernels, values
 from shmprof.profile.arrays import Words
 from shmprof.profile.rules import gather_segments, operations, subtract_to_zero
 from shmprof.profile.traces import Traces
@@ -13,12 +13,9 @@ from shmprof.protocol.errors import MalformedError
 from shmprof.protocol.manifest import INHERITED, TRACES, VALUES, Layout, Rule, Run
 from shmprof.protocol.region import (
     CORRECTIONS_PER_WORD,
-    KEY_MASK,
     ORDINAL_MARK,
     SLOT,
     TAG_SHIFT,
-    TARGET_OWN,
-    TARGET_SHIFT,
     WORD_SIZE,
     Entry,
     EntryFlag,
@@ -28,7 +25,6 @@ _TAGGED = 1 << 63
 _SHIFT = np.uint64(TAG_SHIFT)
 _COUNT_MASK = np.uint64((1 << TAG_SHIFT) - 1)
 _MARK_SHIFT = np.uint64(48)
-_OFFSET_MASK = np.uint64((1 << TARGET_SHIFT) - 1)
 _INHERITED = EntryFlag.INHERITED.value
 
 
@@ -50,11 +46,12 @@ def read_segments(
     if entry.flags & _INHERITED:
         segments[INHERITED] = memory.words(entry.inherited, entry.words)
     tables = filter(None, (entry.values, entry.earlier_values) if entry.sites else ())
-    if parts := [rows for at in tables for rows in _read_table(memory, entry, at)]:
-        rows = np.concatenate(parts)
-        if layout.targets:
-            _resolve_targets(rows, scopes)
-        segments[VALUES] = values.make_table(rows)
+    for offset in tables:
+        if levels := list(_read_levels(memory, entry, offset)):
+            table = kernels.read_slots(levels, entry.sites, scopes if layout.targets else None)
+            segments[VALUES] = (
+                values.add_tables(segments[VALUES], table) if VALUES in segments else table
+            )
     return segments
 
 
@@ -97,36 +94,11 @@ def _take_ordinals(layout: Layout, runs: list[Words], identity: int) -> Traces |
     return Traces.of(identity, np.concatenate(places), np.concatenate(ordinals))
 
 
-def _read_table(memory: Memory, entry: Entry, offset: int) -> Iterator[Words]:
-    """A site fills its slots in order, so each row is read only for those that used the last."""
-    sites, errors = np.arange(entry.sites), None
-    for row in range(entry.values_per_site):
-        at = offset + row * entry.sites * SLOT.size
-        slots = memory.words(at, entry.sites * SLOT.size // WORD_SIZE).reshape(entry.sites, -1)
-        sites = sites[slots[sites, 0] != 0]
-        if not len(sites):
-            break
-        key, count, error, origin = slots.take(sites, axis=0).T
-        if count.max() >> _SHIFT:
-            raise MalformedError("a value table has been overwritten")
-        error, origin = np.minimum(error, count), np.minimum(origin, count)
-        sure = count - np.maximum(error, origin)
-        yield values.make_rows(sites, values.NUMBER, key ^ np.uint64(KEY_MASK), sure)
-        if (evicted := error > origin).any():
-            unlisted = (error - origin)[evicted]
-            yield values.make_rows(sites[evicted], values.UNLISTED, 0, unlisted)
-            errors = np.zeros(entry.sites, np.uint64) if errors is None else errors
-            errors[sites[evicted]] = np.maximum(errors[sites[evicted]], error[evicted])
-    if errors is not None:
-        yield values.make_rows(np.flatnonzero(errors), values.ERROR, 0, errors[errors != 0])
-
-
-def _resolve_targets(rows: Words, scopes: Mapping[int, int]) -> None:
-    """A target id means something only in its own process."""
-    ids = rows[:, values.VALUE] >> np.uint64(TARGET_SHIFT)
-    rows[:, values.VALUE] &= _OFFSET_MASK
-    rows[ids == TARGET_OWN, values.SCOPE] = values.OWN
-    others = np.flatnonzero(ids > TARGET_OWN)
-    distinct, which = np.unique(ids[others], return_inverse=True)
-    found = [scopes.get(one, values.UNKNOWN) for one in distinct.tolist()]
-    rows[others, values.SCOPE] = np.array(found, np.uint64)[which]
+def _read_levels(memory: Memory, entry: Entry, offset: int) -> Iterator[Words]:
+    """The table's rows of slots. A site fills its slots in order, so an empty row is the end."""
+    size = entry.sites * SLOT.size
+    for level in range(entry.values_per_site):
+        slots = memory.words(offset + level * size, size // WORD_SIZE, may_map=True)
+        if not slots[0] and not slots[:: SLOT.size // WORD_SIZE].any():
+            return
+        yield slots

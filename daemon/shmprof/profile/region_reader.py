@@ -18,6 +18,7 @@ from shmprof.profile.arrays import Words
 from shmprof.profile.mappings import Mappings
 from shmprof.profile.module_reader import read_segments
 from shmprof.profile.series import Series, Totals
+from shmprof.profile.summing import checked_peak
 from shmprof.profile.values import UNKNOWN, scope_of
 from shmprof.protocol.errors import MalformedError, VersionError
 from shmprof.protocol.losses import Loss, LossKind
@@ -31,7 +32,6 @@ from shmprof.protocol.region import (
     REGION_MAGIC,
     REGION_VERSION,
     SLOT,
-    TAG_SHIFT,
     WORD_SIZE,
     Entry,
     EntryFlag,
@@ -100,12 +100,18 @@ class RegionReader:
         self._check(offset, size)
         if not offset or offset % WORD_SIZE:
             raise MalformedError("an array of the region is missing or misaligned")
+        mappings = self._mappings if may_map and size >= _WORTH_MAPPING else None
+        if mappings and (mapped := mappings.find(offset, size)) is not None:
+            return mapped
         extents = list(self._extents(offset, size))
-        if may_map and self._mappings and size >= _WORTH_MAPPING and extents == [(0, size)]:
-            mapped = self._mappings.words(self._fd, offset, size, self._size)
-            if mapped is not None:
-                return mapped
-        words = (np.empty if extents == [(0, size)] else np.zeros)(length, np.uint64)
+        is_whole = extents == [(0, size)]
+        if (
+            mappings
+            and is_whole
+            and (mapped := mappings.add(self._fd, offset, size, self._size)) is not None
+        ):
+            return mapped
+        words = (np.empty if is_whole else np.zeros)(length, np.uint64)
         target = words.view(np.uint8)
         for start, end in extents:
             if os.preadv(self._fd, [target[start:end].data], offset + start) < end - start:
@@ -186,8 +192,12 @@ def read_region(
     writer: Writer,
     final: bool,
     find_layout: Callable[[Entry], Layout | None],
+    for_summer: bool = False,
 ) -> Reading:
-    """Read all of a region or raise. A module for which `find_layout` gives None is skipped."""
+    """
+    Read all of a region or raise. A module for which `find_layout` gives None is skipped. The
+    arrays that are mapped `for_summer` are not looked at, and have no peak.
+    """
     header = reader.header()
     entries = reader.entries(header) if header else []
     reading = Reading(losses=find_losses(header, entries, writer, final))
@@ -197,19 +207,24 @@ def read_region(
     for entry, layout in modules:
         if scopes.setdefault(entry.target_id, scope_of(layout.build)) != scope_of(layout.build):
             scopes[entry.target_id] = UNKNOWN
+    for_summer &= len({layout.build for _, layout in modules}) == len(modules)
     for entry, layout in modules:
-        reading.series.absorb(_read_module(reader, entry, layout, writer, scopes))
+        reading.series.absorb(_read_module(reader, entry, layout, writer, scopes, for_summer))
     return reading
 
 
 def _read_module(
-    reader: RegionReader, entry: Entry, layout: Layout, writer: Writer, scopes: dict[int, int]
+    reader: RegionReader,
+    entry: Entry,
+    layout: Layout,
+    writer: Writer,
+    scopes: dict[int, int],
+    for_summer: bool,
 ) -> Series:
     segments = read_segments(reader, entry, layout, scopes, writer.identity(entry))
     sums = (name for name, rule in layout.rules.items() if rule == Rule.SUM)
-    peaks = {name: int(segments[name].max()) for name in sums}
-    if max(peaks.values(), default=0) >> TAG_SHIFT:
-        raise MalformedError("a counter has been overwritten")
+    read = (name for name in sums if segments[name].flags.writeable or not for_summer)
+    peaks = {name: checked_peak(int(segments[name].max())) for name in read}
     path = reader.bytes(entry.path, entry.path_size)
     return Series(
         source=writer.source,

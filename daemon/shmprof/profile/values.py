@@ -1,7 +1,7 @@
 """
 Value tables: how often each site saw each value.
 
-A table has rows of a site, a scope, a value and a count, in the order of the sites. A count is
+A table has rows of a site, a scope, a value and a count, in that order. A count is
 never too high. What evictions took from a site's counts is in its UNLISTED row, and its ERROR row
 has the most that any one value, listed or not, can lack. Both add up when tables do.
 """
@@ -9,6 +9,7 @@ has the most that any one value, listed or not, can lack. Both add up when table
 import numpy as np
 from numpy.typing import NDArray
 
+from shmprof.profile import kernels
 from shmprof.profile.arrays import Indices, Words, run_starts, spread
 from shmprof.protocol.errors import MalformedError
 from shmprof.protocol.region import MAX_VALUES_PER_SITE
@@ -18,9 +19,6 @@ SITE, SCOPE, VALUE, COUNT = range(4)
 # What a row's value is: a plain number; an offset in the site's own module; something that only
 # tells unknown targets apart. Any scope with the top bit set is a build, and the value an offset.
 NUMBER, OWN, UNKNOWN, UNLISTED, ERROR = range(5)
-
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
-_HALF = np.uint64(32)
 
 
 def scope_of(build: str) -> int:
@@ -44,7 +42,7 @@ def check_table(words: Words, sites: int) -> Words:
     """A table from its words, which nobody has vouched for."""
     if len(words) % 4 or (words[::4] >= sites).any() or (words[4::4] < words[:-4:4]).any():
         raise MalformedError("a value table does not match its manifest")
-    return words.reshape(-1, 4)
+    return kernels.tidy_rows(words.reshape(-1, 4).copy())
 
 
 def is_listed(rows: Words) -> NDArray[np.bool_]:
@@ -52,30 +50,14 @@ def is_listed(rows: Words) -> NDArray[np.bool_]:
     return listed
 
 
-def _group(rows: Words) -> tuple[Indices, Indices]:
-    """An order that brings equal values together, and where each group starts in it."""
-    mixed = (rows[:, SCOPE] * _MIXER + rows[:, VALUE]) * _MIXER
-    keys = rows[:, SITE] << _HALF | mixed >> _HALF
-    order = np.argsort(keys, kind="stable")  # takes linear time to join tables that are in order
-    keys, mixed = keys[order], mixed[order]
-    if ((keys[1:] == keys[:-1]) & (mixed[1:] != mixed[:-1])).any():
-        again = np.lexsort((mixed, keys))
-        order, keys, mixed = order[again], keys[again], mixed[again]
-    return order, np.union1d(run_starts(keys), run_starts(mixed))
-
-
 def make_table(*parts: Words) -> Words:
     """Add up rows that come in any order. Memory stays bounded: a site keeps its top values."""
-    return keep_top(_add_up(np.concatenate(parts)), MAX_VALUES_PER_SITE)
+    return keep_top(_add_up(*parts), MAX_VALUES_PER_SITE)
 
 
-def _add_up(rows: Words) -> Words:
-    if not len(rows):
-        return rows
-    order, starts = _group(rows)
-    table = rows.take(order[starts], axis=0)
-    table[:, COUNT] = np.add.reduceat(rows[:, COUNT][order], starts)
-    return table.compress(table[:, COUNT] != 0, axis=0)
+def _add_up(*parts: Words) -> Words:
+    rows = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return kernels.tidy_rows(rows.take(np.argsort(rows[:, SITE], kind="stable"), axis=0))
 
 
 def by_count(rows: Words) -> Words:
@@ -98,29 +80,19 @@ def keep_top(table: Words, most: int) -> Words:
     dropped, largest = listed[ranks >= most], listed[ranks == most]
     unlisted = make_rows(dropped[:, SITE], UNLISTED, 0, dropped[:, COUNT])
     errors = make_rows(largest[:, SITE], ERROR, 0, largest[:, COUNT])
-    return _add_up(
-        np.concatenate([listed[ranks < most], table[~is_listed(table)], unlisted, errors])
-    )
+    return _add_up(listed[ranks < most], table[~is_listed(table)], unlisted, errors)
 
 
 def add_tables(total: Words, more: Words) -> Words:
-    if total.shape == more.shape and (total[:, :COUNT] == more[:, :COUNT]).all():
-        total[:, COUNT] += more[:, COUNT]
-        return total
-    return make_table(total, more)
+    return keep_top(kernels.add_tables(total, more), MAX_VALUES_PER_SITE)
 
 
 def subtract_tables(later: Words, earlier: Words) -> Words:
     """A site that has run since keeps its whole error, which covers both readings."""
-    rows = np.concatenate([later, earlier.compress(earlier[:, SCOPE] != ERROR, axis=0)])
-    if not len(later):
-        return later
-    order, starts = _group(rows)
-    counts, is_later = rows[:, COUNT][order], order < len(later)
-    plus, minus = (np.add.reduceat(counts * side, starts) for side in (is_later, ~is_later))
-    table = rows.take(order[starts], axis=0)
-    table[:, COUNT] = plus - np.minimum(plus, minus)
-    table = table.compress(table[:, COUNT] != 0, axis=0)
+    negated = earlier.compress(earlier[:, SCOPE] != ERROR, axis=0)
+    negated[:, COUNT] = -negated[:, COUNT]
+    table = kernels.add_tables(later, negated)
+    table = table.compress(table[:, COUNT].view(np.int64) > 0, axis=0)
     has_run = np.isin(table[:, SITE], table[table[:, SCOPE] != ERROR, SITE])
     return table.compress(has_run, axis=0)
 

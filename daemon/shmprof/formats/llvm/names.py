@@ -1,14 +1,13 @@
 """The names section: blocks of names, each plain or compressed, which records refer to by hash."""
 
-import functools
 import hashlib
-import importlib
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from shmprof.profile import kernels
 from shmprof.profile.arrays import Indices, Words, starts_of
 from shmprof.protocol.errors import MalformedError
 
@@ -16,18 +15,10 @@ MAX_NAMES = 1 << 24
 MAX_NAMES_SIZE = 2 << 30
 _SEPARATOR = b"\x01"
 
-try:  # Python's own takes less than half of OpenSSL's time on short inputs
-    _md5 = importlib.import_module("_md5").md5
-except ImportError:
-    _md5 = functools.partial(hashlib.md5, usedforsecurity=False)
-
 
 @dataclass(frozen=True)
 class Names:
-    """
-    Ranges of `text`, in the order of their `keys`. A name's key is the first half of its MD5. The
-    text ends in eight spare bytes, so that it can be copied in whole words.
-    """
+    """Ranges of `text`, in the order of their `keys`. A name's key is the first half of its MD5."""
 
     text: bytes
     keys: Words
@@ -44,13 +35,17 @@ class Names:
         text = _SEPARATOR.join(_read_blocks(section))
         if text.count(_SEPARATOR) >= MAX_NAMES:
             raise MalformedError(f"a module has more than {MAX_NAMES} names")
-        return cls.of_list(text.split(_SEPARATOR))
+        ends = np.flatnonzero(np.frombuffer(text + _SEPARATOR, np.uint8) == _SEPARATOR[0])
+        return cls._of_sizes(text, np.diff(ends, prepend=-1) - 1)
 
     @classmethod
     def of_list(cls, names: Sequence[bytes]) -> "Names":
-        keys = np.frombuffer(b"".join([_md5(name).digest() for name in names]), "<u8")[::2]
-        sizes = np.fromiter(map(len, names), np.int64, len(names))
-        return cls.of(_SEPARATOR.join(names) + bytes(8), keys, starts_of(sizes + 1), sizes)
+        return cls._of_sizes(_SEPARATOR.join(names), np.fromiter(map(len, names), np.int64))
+
+    @classmethod
+    def _of_sizes(cls, text: bytes, sizes: Indices) -> "Names":
+        starts = starts_of(sizes + 1)
+        return cls.of(text, kernels.hash_names(text, starts, sizes), starts, sizes)
 
     @classmethod
     def join(cls, parts: Sequence["Names"]) -> "Names":
@@ -79,7 +74,7 @@ class Names:
 
 
 def key_of(name: bytes) -> int:
-    return int.from_bytes(_md5(name).digest()[:8], "little")
+    return int.from_bytes(hashlib.md5(name, usedforsecurity=False).digest()[:8], "little")
 
 
 def encode_names(names: Sequence[bytes]) -> bytes:

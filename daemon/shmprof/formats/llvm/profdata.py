@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from shmprof.formats.llvm import variants
 from shmprof.formats.llvm.names import encode_names
-from shmprof.formats.llvm.profile import Functions, Profile, bitmap_of, counters_of
+from shmprof.formats.llvm.profile import Functions, Profile, bitmap_of
 from shmprof.formats.llvm.records import VTABLE
 from shmprof.formats.llvm.value_data import ValueData
+from shmprof.profile import kernels
 from shmprof.profile.arrays import Indices, Words, run_starts, spread, starts_of, words_at_any_byte
 
 _MAGIC = int.from_bytes(b"\xfflprofi\x81", "little")
@@ -75,7 +76,7 @@ def encode_profdata(profile: Profile, short_hashes: bool = False) -> memoryview:
     # Rotating the bucket's bits to the top keeps functions with the same name together.
     keys, bits = profile.functions["name"], np.uint64(buckets.bit_length() - 1)
     functions = profile.functions.take(np.argsort(keys << (np.uint64(64) - bits) | keys >> bits))
-    counters = profile.counters[counters_of(functions)]
+    counters = profile.counters_in_order(functions)
 
     version = _index_version(profile, short_hashes)
     sections = _later_sections(profile, version)
@@ -159,16 +160,15 @@ def _encode_chains(
     words = words_at_any_byte(data.data)
 
     # Where a word reaches past its field, the field after it is written later.
-    text_words = (text_sizes + 7) // 8
-    text = words_at_any_byte(profile.names.text)[spread(text_starts, text_words, 8)]
-    words[spread(text_at, text_words, 8)] = text
     words[text_at[first_of_bucket] - 26] = np.diff(first_of_bucket, append=len(keys))
     words[text_at - 24] = keys
     words[text_at - 16] = text_sizes
     words[text_at - 8] = np.add.reduceat(sizes, first_of_name)
+    text = np.frombuffer(profile.names.text, np.uint8)
+    kernels.copy_ranges(data, text_at, text, text_starts, text_sizes)
     words[at] = functions["hash"]
     words[at + 8] = lengths
-    words[spread(at + 16, lengths, 8)] = counters
+    kernels.copy_ranges(data, at + 16, counters, 8 * starts_of(lengths), 8 * lengths)
     if len(profile.bitmap):
         at += (2 + lengths) * 8
         words[at] = bitmap_lengths

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from shmprof.formats.llvm.names import Names
 from shmprof.formats.llvm.records import VALUE_KINDS
-from shmprof.profile import values
+from shmprof.profile import kernels, values
 from shmprof.profile.arrays import Indices, Words, run_starts, spread, starts_of
 from shmprof.profile.traces import Traces
 
@@ -79,10 +79,18 @@ class Profile:
     def with_counters(self, counters: Words) -> "Profile":
         return replace(self, counters=counters)
 
+    def counters_in_order(self, functions: Functions) -> Words:
+        sizes = 8 * functions["length"]
+        counters = np.empty(sizes.sum() // 8, np.uint64)
+        kernels.copy_ranges(
+            counters, starts_of(sizes), self.counters, 8 * functions["start"], sizes
+        )
+        return counters
+
     def packed(self) -> "Profile":
         """The same, with each function's counters its own and following the last one's."""
         functions = self.functions.copy()
-        counters = self.counters[counters_of(functions)]
+        counters = self.counters_in_order(functions)
         functions["start"] = starts_of(functions["length"])
         return replace(self, functions=functions, counters=counters)
 

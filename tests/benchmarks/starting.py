@@ -1,0 +1,97 @@
+"""What is paid each time something starts: an attach, a short run, a compile, a command."""
+
+import shutil
+import statistics
+import sys
+from types import SimpleNamespace
+
+from tests.benchmarks.daemon import attach_times
+from tests.benchmarks.measure import alternate, ratio_row, seconds, timed
+from tests.benchmarks.programs import HERE, large_program
+from tests.support.commands import SHMPROF, run
+from tests.support.compilers import CLANG, LLVM_PROFDATA, STOCK_FLAGS
+from tests.support.debian import build_lua
+from tests.support.processes import Daemon, Driver
+from tests.support.stock import stock_calls
+
+
+def attach(directory):
+    program, _ = large_program(directory, "worker.c", 1000)
+    run(CLANG, "-O2", HERE / "round_trip.c", "-o", directory / "round-trip")
+    bare = SimpleNamespace(socket=directory / "bare", directory=directory)
+    server = Driver(sys.executable, HERE / "bare_server.py", bare.socket)
+    try:
+        server.answer()
+        with Daemon(directory / "daemon") as daemon:
+
+            def median(client, peer):
+                times = attach_times(client, peer, 200)
+                daemon.wait_for_folds()
+                return statistics.median(times)
+
+            ours, floor = alternate(
+                11, lambda: median(program, daemon), lambda: median(directory / "round-trip", bare)
+            )
+    finally:
+        server.kill()
+    yield ratio_row("Attach of a known build", ours, "a bare round trip", floor, 5, floor)
+
+
+def short_luas(directory):
+    ours = build_lua(directory, "lua-ours", SHMPROF, "cc", "--coverage", CLANG)
+    stock = build_lua(directory, "lua-stock", CLANG, *STOCK_FLAGS["--coverage"])
+    raw, out = directory / "raw", directory / "out.profdata"
+
+    def thousand(lua, env):
+        run("sh", "-c", f'for n in $(seq 1000); do {lua} -e "x = $n"; done', env=env)
+
+    def checked(action):
+        time = seconds(action)
+        assert stock_calls(out)["main"] == 1000
+        return time
+
+    def with_files(pattern):
+        shutil.rmtree(raw, ignore_errors=True)
+        return checked(
+            lambda: (
+                thousand(stock, {"LLVM_PROFILE_FILE": raw / f"{pattern}.profraw"}),
+                run(LLVM_PROFDATA, "merge", raw, "-o", out),
+            )
+        )
+
+    with Daemon(directory / "daemon") as daemon:
+
+        def attached():
+            daemon.forget()
+            export = [SHMPROF, "export", "--format", "profdata", "-o", out]
+            return checked(lambda: (thousand(ours, daemon.env), run(*export, env=daemon.env)))
+
+        times, *peers, floor = alternate(
+            5,
+            attached,
+            lambda: with_files("%p"),
+            lambda: with_files("%m"),
+            lambda: seconds(lambda: thousand(stock, {"LLVM_PROFILE_FILE": "/proc/no-file"})),
+        )
+    name, best = min(
+        zip(("%p", "%m"), peers, strict=True), key=lambda one: statistics.median(one[1])
+    )
+    yield ratio_row(
+        "1,000 short Luas to one .profdata", times, f"stock {name} and merge", best, 1, floor
+    )
+
+
+def commands(directory):
+    """`true` stands in for the compiler, whose own time is not ours."""
+    compiler = shutil.copy(shutil.which("true"), directory / "clang")
+    with Daemon(directory / "daemon") as daemon:
+        wrapper, listing, python = alternate(
+            101,
+            timed(SHMPROF, "cc", "--coverage", compiler, "-O2", "-c", "main.c"),
+            timed(SHMPROF, "ps", env=daemon.env),
+            timed(sys.executable, "-c", "pass"),
+        )
+    yield ratio_row(
+        "shmprof cc passing a compile on", wrapper, "a bare Python start", python, 2, python
+    )
+    yield ratio_row("shmprof ps", listing, "the same", python, 5, python)
