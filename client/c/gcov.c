@@ -171,10 +171,33 @@ void shmprof_gcov_body(const struct shmprof_module *module, struct shmprof_packe
     pack_table(module, packer, "arrays", pack_arrays);
 }
 
+void shmprof_gcov_note_object(struct shmprof_module *module,
+                              const struct shmprof_gcov_object *object) {
+    bool is_empty = is_known(object) && !functions_of(object)->count;
+    if (module->gcov.root->objects != object && !is_empty)
+        module->gcov.refused = object;
+}
+
+/* An executable starts last, and sees the libraries that have counters and no libshmprof. */
+static uint64_t count_strangers(const struct shmprof_module *executable) {
+    uint64_t strangers = 0;
+    for (__auto_type root = executable->gcov.master->roots; root; root = root->next) {
+        const struct shmprof_module *module = executable->process->modules;
+        while (module && module->gcov.root != root)
+            module = module->next;
+        strangers += !module;
+    }
+    return strangers;
+}
+
 void shmprof_gcov_take_objects(struct shmprof_module *module) {
     module->gcov.objects = module->gcov.root->objects;
-    module->has_counters = module->gcov.objects != NULL;
+    module->has_counters = module->gcov.objects || module->gcov.refused;
     module->is_pending = false;
+    struct shmprof_process *process = module->process;
+    uint64_t strangers = module->is_executable ? count_strangers(module) : 0;
+    fetch_add(process->region.header ? &process->region.header->dropped : &process->missed,
+              strangers);
 }
 
 static size_t body_size(const struct shmprof_module *module) {
@@ -204,6 +227,12 @@ static bool is_in_order(const struct shmprof_module *module) {
 int shmprof_gcov_check(struct shmprof_module *module) {
     if (module->gcov.body_size)
         return 0;
+    if (module->gcov.refused)
+        return shmprof_fail(
+            module->process, -EPROTONOSUPPORT,
+            "in %s, the object for %s is from another release of GCC (%lu) than the libgcov "
+            "that it was linked with: compile and link all with one",
+            module->path, module->gcov.refused->path, major_of(module->gcov.refused));
     if (!is_known(module->gcov.objects))
         return shmprof_fail(module->process, -EPROTONOSUPPORT,
                             "%s was built by GCC %lu, and this libshmprof knows %lu to %lu: "

@@ -9,6 +9,13 @@
 struct shmprof_gcov_root {
     const struct shmprof_gcov_object *objects;
     uint32_t flags;
+    const struct shmprof_gcov_root *next;
+};
+
+/* Lists the roots of the modules that were loaded together. */
+struct shmprof_gcov_master {
+    uint32_t version;
+    const struct shmprof_gcov_root *roots;
 };
 
 #define SHMPROF_GCOV_DUMPED 1u
@@ -19,6 +26,10 @@ struct shmprof_gcov_site {
     uint64_t length;
     struct shmprof_node *values;
 };
+
+/* After libgcov has been told of an object. It refuses one from any other release of GCC. */
+HIDDEN void shmprof_gcov_note_object(struct shmprof_module *module,
+                                     const struct shmprof_gcov_object *object);
 
 /* Once the constructors of the module's objects have told libgcov of them. */
 HIDDEN void shmprof_gcov_take_objects(struct shmprof_module *module);

@@ -82,9 +82,11 @@ struct shmprof_llvm {
 struct shmprof_gcov {
     struct shmprof_gcov_root *root;
     struct shmprof_span sites; /* private, and only where they lie matters */
+    const struct shmprof_gcov_master *master;
     const struct shmprof_gcov_object *objects;
-    uint64_t body_size;   /* 0 until the module has passed its check */
-    uint32_t root_flags;  /* from before it was hidden or borrowed */
+    const struct shmprof_gcov_object *refused; /* one that libgcov has left off its list */
+    uint64_t body_size;                        /* 0 until the module has passed its check */
+    uint32_t root_flags;                       /* from before it was hidden or borrowed */
     const void *borrower; /* tells the dumps and resets of several threads apart */
     uint64_t arcs_before;
 };

@@ -275,3 +275,14 @@ def test_subtract_does_the_same_for_saved_snapshots(daemon, start, build):
     shmprof("snapshot", "-o", "d", env=daemon.env)
     assert "forgotten" in shmprof("subtract", "-o", "out", "d", "a").stderr
     assert calls_in(load("out"))["handler"] == 8
+
+
+def test_a_region_that_a_crash_loses_does_not_hide_later_processes(daemon, start, build, window):
+    lost = start(env=daemon.env).do("work 5")
+    window("start", "w")
+    daemon.kill()
+    lost.finish()
+    daemon.start()
+    run(build.driver(), "work 7", env=daemon.env)
+    snapshot = daemon.snapshot(window="w")
+    assert (calls_in(snapshot)["handler"], loss_kinds(snapshot)) == (7, ["unrecovered"])

@@ -247,3 +247,7 @@ def test_after_a_forget_a_running_process_shows_only_the_marks_that_are_new(daem
     daemon.forget()
     process.do("hot 1", "cold 1")
     assert [daemon.calls()[name] for name in ("handler", "setup")] == [0, 1]
+    assert [loss.kind for loss in daemon.snapshot().losses] == ["marked"]
+    process.finish()
+    daemon.forget()
+    assert daemon.snapshot().losses == ()

@@ -273,3 +273,27 @@ def test_gcc_is_recognised_under_any_name(daemon):
     shmprof("cc", "--coverage", "./compile", *sources, "-o", "program")
     run("./program", 6, env=daemon.env)
     assert daemon.calls()["collatz_steps"] == 6
+
+
+@pytest.mark.wide
+def test_objects_of_two_releases_of_gcc_are_refused():
+    Gcc(11).compiler("--coverage")("sample_library.c", "-c", "-o", "library.o")
+    GCC.compiler("--coverage")("sample.c", "library.o", "-o", "program")
+    said = shmprof("run", "./program").stderr
+    assert "library.gcda is from another release of GCC (11)" in said
+
+
+def test_a_library_that_was_built_without_the_wrapper_is_a_named_loss(daemon):
+    GCC.compiler("--coverage", stock=True)(
+        "sample_library.c", "-shared", "-fPIC", "-o", "library.so"
+    )
+    GCC.compiler("--coverage")("sample.c", "./library.so", "-o", "program")
+    run("./program", env=daemon.env)
+    assert [loss.kind for loss in daemon.snapshot().losses] == ["dropped"]
+
+
+def test_a_link_that_names_only_libgcov_works_with_lto(daemon):
+    GCC.compiler("--coverage")("-flto", "-O2", "-c", "sample.c", "sample_library.c")
+    shmprof("cc", GCC.cc, "-flto", "sample.o", "sample_library.o", "-lgcov", "-o", "program")
+    run("./program", 6, env=daemon.env)
+    assert daemon.calls()["collatz_steps"] == 6

@@ -12,6 +12,7 @@ import pytest
 from tests.support.commands import PROGRAMS, error_of, run, shmprof
 from tests.support.compilers import CLANG, LLVM_COV, LLVM_PROFDATA, MAIN_VERSION
 from tests.support.gcc import MAIN_GCC, Gcc
+from tests.support.processes import wait_until
 from tests.support.python import write
 from tests.support.rust import copy_workspace
 from tests.support.stock import export_lcov, run_stock
@@ -121,8 +122,8 @@ def test_totals_equal_those_of_gcov(gcc, daemon, language):
         expected |= {Path(path).name: found} if path.startswith(str(PROGRAMS)) else {}
     ours = by_name(report(env=daemon.env | gcc.env), ("lines", "branches"))
     del ours["TOTAL"]
-    if language == "cpp":  # some versions of gcov leave a template's branches out of their totals
-        del ours["shapes.hpp"]["branches"], expected["shapes.hpp"]["branches"]
+    if language == "cpp":  # some versions of gcov count a template for each instance
+        del ours["shapes.hpp"], expected["shapes.hpp"]
     assert ours == expected
 
 
@@ -269,3 +270,30 @@ def test_a_python_function_that_ran_before_it_was_edited_has_run(daemon, place):
         command = [sys.executable, os.path.abspath(f"{top}/app/main.py")]
         shmprof("run", "--name", "app", "--python", "--source", top, "--", *command, env=daemon.env)
     assert never_run(env=daemon.env) == ["main.py dead", "other.py edited"]
+
+
+def test_numbered_programs_one_line_of_functions_and_an_endless_loop_are_told_apart(daemon, start):
+    source = """
+        #include <unistd.h>
+        #define ONE(name) int name(void) { return 1; }
+        ONE(used) ONE(unused)
+        void spin(void) { for (volatile long turn = 0;; turn++); }
+        int main(void) { write(used(), "0\\n", 2); spin(); }
+    """
+    for name in ("test_1", "test_2"):
+        shmprof("cc", "--coverage", GCC.cc, "-w", write(f"{name}.c", source), "-o", name)
+        start(f"./{name}", env=daemon.env).answer()
+    wait_until(lambda: all(one.segments["arcs"].max() > 9 for one in daemon.snapshot().series))
+    assert never_run(env=daemon.env) == ["test_1.c unused", "test_2.c unused"]
+
+
+def test_an_older_function_that_cannot_be_named_is_a_loss(daemon):
+    for number in (1, 2):
+        text = "static int helper(void) { return 0; }\n"
+        text += "int main(int argc, char **argv) { return argc > 1 ? helper() : 0; }"
+        source = write(f"{number}/main.c", text)
+        shmprof("cc", "--coverage", GCC.cc, source, "-o", source.with_name("app"))
+        run(source.with_name("app"), *["go"] * (number == 1), env=daemon.env)
+    os.rename("1", "archive")
+    assert "cannot be read whole" in report("--never-run", env=daemon.env)["losses"][0]
+    assert never_run("--strict", "--binary", "archive/app-main.gcno", env=daemon.env) == []

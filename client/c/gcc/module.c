@@ -32,6 +32,7 @@ MARK(A);
 #define BETWEEN(first, next) shmprof_gcov_##first, shmprof_gcov_##next
 
 HIDDEN extern struct shmprof_gcov_root __gcov_root;
+extern struct shmprof_gcov_master __gcov_master;
 
 static char path[SHMPROF_PATH_SIZE];
 
@@ -45,7 +46,7 @@ struct shmprof_module shmprof_twin = {
               {BETWEEN(7, 8), "order", RULE_FIRST, 0},
               {BETWEEN(8, A), "conditions", RULE_OR, 0}},
     .path = path,
-    .gcov = {.root = &__gcov_root, .sites = {BETWEEN(3, 5), NULL, 0, 0}},
+    .gcov = {.root = &__gcov_root, .master = &__gcov_master, .sites = {BETWEEN(3, 5), NULL, 0, 0}},
     .is_pending = true,
 };
 

@@ -8,6 +8,7 @@
 #include "process.h"
 #include "table.h"
 
+void __real___gcov_init(const struct shmprof_gcov_object *object);
 void __real___gcov_exit(void);
 void __real___gcov_dump(void);
 void __real___gcov_reset(void);
@@ -102,6 +103,11 @@ static void around(void (*action)(void), void (*before)(struct shmprof_module *)
     }
     shmprof_unlock(process);
     shmprof_process_put();
+}
+
+HIDDEN void __wrap___gcov_init(const struct shmprof_gcov_object *object) {
+    __real___gcov_init(object);
+    shmprof_gcov_note_object(&shmprof_twin, object);
 }
 
 HIDDEN void __wrap___gcov_dump(void) {

@@ -10,7 +10,8 @@ from shmprof.toolchain.invocation import Invocation
 
 def run_compiler(mode: str | None, command: list[str]) -> int:
     invocation = Invocation(command)
-    is_gcc = bool(mode or invocation.is_profiled or invocation.is_gcov) and invocation.is_gcc
+    has_counters = mode or invocation.is_profiled or invocation.is_gcov or invocation.names_libgcov
+    is_gcc = bool(has_counters) and invocation.is_gcc
     if mode or is_gcc:
         command = [*invocation.compiler, *_with_flags(invocation.arguments, mode, is_gcc)]
         invocation = Invocation(command)

@@ -39,6 +39,7 @@ LINKER_OPTIONS = "-Wl," + ",".join(
 BUILD_ID_OPTION = "-Wl,--build-id"
 
 _GCOV_WRAPPED = (
+    "init",
     "exit",
     "dump",
     "reset",

@@ -46,6 +46,8 @@ def region_size(binaries: Iterable[Binary], values_per_site: int | None = None) 
             total += module_size(
                 binary.size_of(".rodata") + arcs * _GCOV_PER_FUNCTION,
                 counters,
-                site_bytes // _GCOV_SITE_SIZE * (values_per_site or region.GCOV_VALUES_PER_SITE),
+                site_bytes
+                // _GCOV_SITE_SIZE
+                * max(values_per_site or 0, region.GCOV_VALUES_PER_SITE),
             )
     return total

@@ -94,6 +94,11 @@ def require_counts(snapshot: Snapshot, selector: Selector) -> None:
         return
     for loss in snapshot.losses:
         say("warning", loss)
+    if selector.window and selector == Selector(window=selector.window):
+        raise ShmprofError(
+            f"no attached process ran in the window {selector.window}",
+            "`shmprof doctor` may say why.",
+        )
     if str(selector):
         raise ShmprofError(f"nothing matches {selector}", "`shmprof show` lists what there is.")
     raise ShmprofError(

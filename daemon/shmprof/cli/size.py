@@ -16,7 +16,7 @@ from shmprof.toolchain.size import region_size
 @click.option(
     "--values",
     type=click.IntRange(1, MAX_VALUES_PER_SITE),
-    envvar="SHMPROF_VALUES",
+    envvar=["SHMPROF_VALUES", "LLVM_VP_MAX_NUM_VALS_PER_SITE"],
     metavar="N",
     help="The SHMPROF_VALUES that the program will run with. Default: that variable.",
 )

@@ -40,6 +40,7 @@ class Keeper:
         self._registry = registry
         self._quotas = quotas
         self._config = config
+        self._boot = boot
         self._readings = Readings(state.store, state.builds, config.limits, boot)
         self.ledger = Ledger(state, self._readings, config.limits)
         self.windows = Windows(state, self.ledger, config.limits)
@@ -111,6 +112,9 @@ class Keeper:
             self._registry.hold(region)
         await self._attempt(self.run(self.ledger.release, folded))
         await self._attempt(self._census(unfolded))
+        if any(region.file is None or region.boot != self._boot for region in unfolded):
+            view = View(None, Selector(), unfolded, set(), [])
+            await self._attempt(self.run(self.windows.lower_baselines, view))
         self._quotas.stored = await self.run(self._state.store.usage)
 
     async def keep(self) -> bool:

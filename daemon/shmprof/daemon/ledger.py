@@ -273,6 +273,8 @@ class Ledger:
         if not view.selector.build:
             past = (loss for loss in reading.losses if ended or loss.kind not in GOING_ON)
             losses = combine_losses(past)
+        if ended:  # it cannot run anything again
+            losses.append(region.writer.loss(LossKind.MARKED))
         self._store.set_mark(region.id, Mark.FLOOR, region.owner, floor, losses)
         return set(chosen)
 

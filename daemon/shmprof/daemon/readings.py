@@ -92,6 +92,11 @@ class Readings:
                     del reading.series[key]
         if forgotten:
             reading.losses = losses_since(reading.losses, forgotten)
+        was_running = not any(loss.kind == LossKind.MARKED for loss in forgotten)
+        if was_running and any(
+            one.segments[name].any() for one in floor.values() for name in one.layout.marks
+        ):
+            reading.losses.append(region.writer.loss(LossKind.MARKED))
         return reading
 
     def glance(self, region: Region, ended: bool) -> tuple[Process, list[Loss]]:

@@ -46,6 +46,11 @@ class WindowStore:
                 for name, selector, *rest in rows
             ]
 
+    def open_ones(self) -> list[tuple[int, Window]]:
+        owners = self._database.rows("SELECT DISTINCT owner FROM windows WHERE stopped_at IS NULL")
+        condition = "owner=? AND stopped_at IS NULL"
+        return [(row[0], window) for row in owners for window in self._select(condition, row)]
+
     def count(self, owner: int) -> int:
         return int(
             self._database.rows("SELECT count(*) FROM windows WHERE owner=?", (owner,))[0][0]

@@ -78,6 +78,23 @@ class Windows:
         end = window.stopped_at or time.time()
         return self._ledger.encode(series, visible, end, window.started_at)
 
+    def lower_baselines(self, view: View) -> None:
+        """
+        After a restart that lost a region, totals can be below an open window's first reading. That
+        would hide what other processes count from now on.
+        """
+        for user, window in self._store.open_ones():
+            reading, lowered = self._store.reading(user, window.name), []
+            baseline = _Baseline(reading, self._state)
+            for now in self._ledger.series(view.selecting(window.selector), Tally()):
+                if now.key in baseline:
+                    before, excess = baseline[now.key], baseline[now.key]
+                    excess.subtract(now)
+                    before.subtract(excess)
+                    lowered.append(encode_series(before))
+            losses = [Loss.from_fields(item) for item in reading.records("losses")]
+            self._put(user, window, lowered, losses, None)
+
     def listing(self, user: int) -> bytes:
         return pack({"windows": [window.to_fields() for window in self._store.of(user)]})
 

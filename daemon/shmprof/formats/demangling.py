@@ -12,6 +12,7 @@ _WITH_FILE = re.compile(r"(.*)[:;]([\w$.]+)", re.DOTALL)
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}\b")
 _RUST_ESCAPE = re.compile(r"\$(SP|BP|RF|LT|GT|LP|RP|C|u[0-7][0-9a-f])\$")
 _RUST_SIGNS = dict(zip(["SP", "BP", "RF", "LT", "GT", "LP", "RP", "C"], "@*&<>(),", strict=True))
+_QUALIFIERS = {"const", "volatile", "&", "&&", "noexcept"}
 _BUILD_SUFFIX = re.compile(r"\.(llvm|lto_priv|__uniq)\.\d+")
 
 
@@ -36,6 +37,15 @@ def demangle(name: str) -> str:
     # Rust's older scheme looks like C++, with its own escapes in the names.
     text = re.sub(r"(?<![\w$])_\$", "$", _RUST_HASH.sub("", text)).replace("..", "::")
     return _RUST_ESCAPE.sub(lambda one: _RUST_SIGNS.get(one[1]) or chr(int(one[1][1:], 16)), text)
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def base_name(name: str) -> str:
+    """The same for all instances of a template: without types, parameters and result."""
+    text, changes = demangle(name), 1
+    while changes:
+        text, changes = re.subn(r"<[^<>]*>|\([^()]*\)", "", text.replace("->", ""))
+    return next((word for word in reversed(text.split()) if word not in _QUALIFIERS), text)
 
 
 def display_name(name: str) -> str:

@@ -10,13 +10,11 @@ from shmprof.formats.lines import Lines, PathRules
 from shmprof.formats.listing import Functions
 from shmprof.formats.llvm import export as llvm_export
 from shmprof.formats.llvm import functions as llvm_functions
-from shmprof.formats.llvm.catalogue import Catalogue
 from shmprof.formats.metrics import module as metrics
 from shmprof.formats.python import export as python_export
 from shmprof.formats.python import functions as python_functions
 from shmprof.formats.remarks import Remarks
 from shmprof.profile.snapshot import Snapshot
-from shmprof.protocol.errors import ShmprofError
 
 
 class Family(NamedTuple):
@@ -32,16 +30,6 @@ class Family(NamedTuple):
     export_lines: Callable[[Snapshot, Sequence[str], PathRules, Remarks], Lines] | None
 
 
-def _list_llvm(snapshot: Snapshot, binaries: Sequence[str]) -> list[Functions]:
-    catalogue, listed = Catalogue(snapshot, binaries), []
-    for series in snapshot.series:
-        try:
-            listed.append(llvm_functions.list_functions(catalogue, series))
-        except ShmprofError as error:
-            listed.append(Functions.unreadable(error))
-    return listed
-
-
 def _from_binaries(
     export: Callable[[Snapshot, Sequence[str], Remarks], Lines],
 ) -> Callable[[Snapshot, Sequence[str], PathRules, Remarks], Lines]:
@@ -49,7 +37,9 @@ def _from_binaries(
 
 
 FAMILIES = {
-    "llvm": Family("LLVM", "profdata", _list_llvm, _from_binaries(llvm_export.export_lines)),
+    "llvm": Family(
+        "LLVM", "profdata", llvm_functions.list_functions, _from_binaries(llvm_export.export_lines)
+    ),
     "gcov": Family(
         "GCC", "gcda", gcov_functions.list_functions, _from_binaries(gcov_export.export_lines)
     ),

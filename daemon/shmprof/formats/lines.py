@@ -37,6 +37,7 @@ class FileLines:
     wrapped: int = 0
     unknown: set[int] = field(default_factory=set)
     is_counted: bool = True
+    running: set[tuple[int, str]] = field(default_factory=set)  # functions that ran with no call
     stated: dict[str, int] = field(default_factory=dict)
 
     def checked(self, count: int) -> int:
@@ -57,6 +58,7 @@ class FileLines:
         self.wrapped += other.wrapped
         self.unknown = (self.unknown | other.unknown) - self.lines.keys()
         self.is_counted &= other.is_counted
+        self.running |= other.running
 
     def _covers(self, other: "FileLines") -> bool:
         """Whether adding it changes nothing about what there is and what has run."""

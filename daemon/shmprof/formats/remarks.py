@@ -7,9 +7,7 @@ from dataclasses import dataclass, field
 from shmprof.profile.series import Series
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.errors import ShmprofError
-from shmprof.protocol.manifest import Layout, Rule
-
-_NO_MARKS = {"alignments", "order"}  # hints for GCC, which no report shows
+from shmprof.protocol.manifest import Layout
 
 
 @dataclass
@@ -34,13 +32,7 @@ class Remarks:
 
 def first_run_notes(snapshot: Snapshot) -> list[str]:
     """A mark that was set before a window began cannot be set again in it."""
-    marking = {
-        series.source.name
-        for series in snapshot.series
-        if any(
-            rule != Rule.SUM and name not in _NO_MARKS for name, rule in series.layout.rules.items()
-        )
-    }
+    marking = {series.source.name for series in snapshot.series if series.layout.marks}
     if not (marking and snapshot.started_at):
         return []
     return [

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from shmprof.formats.demangling import base_name
 from shmprof.formats.lines import FileLines
 
 
@@ -38,7 +39,7 @@ class Summary(NamedTuple):
             return cls(
                 *(Share(*(file.stated.get(x + end, 0) for end in "HF")) for x in ("L", "FN", "BR"))
             )
-        functions = calls_by_line(file).values()
+        functions = calls_by_definition(file).values()
         return cls(*map(Share.of, (file.lines.values(), functions, file.branches.values())))
 
     @classmethod
@@ -47,10 +48,11 @@ class Summary(NamedTuple):
         return cls(*(Share(*map(sum, zip(*shares, strict=True))) for shares in columns))
 
 
-def calls_by_line(file: FileLines) -> Counter[int]:
-    calls: Counter[int] = Counter()
-    for (line, _), count in file.functions.items():
-        calls[line] += count
+def calls_by_definition(file: FileLines) -> Counter[tuple[int, str]]:
+    """By line and base name."""
+    calls: Counter[tuple[int, str]] = Counter()
+    for (line, name), count in file.functions.items():
+        calls[line, base_name(name)] += count
     return calls
 
 

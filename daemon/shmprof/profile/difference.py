@@ -9,8 +9,6 @@ from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.losses import Loss, LossKind, combine_losses
 
-FORGOTTEN = "forgotten"
-
 # For as long as a process runs, these go on costing counts.
 GOING_ON = {LossKind.DAMAGED, LossKind.UNRECOVERED, LossKind.UNDELIVERED, LossKind.DROPPED}
 GOING_ON |= {LossKind.DIVERTED, LossKind.SHARED}
@@ -47,7 +45,9 @@ def series_since(
             series.subtract(before)
         series.epoch = random.Random(f"{series.epoch} {period}").randrange(EPOCH_LIMIT)
         yield series
-    losses += [Loss(source, FORGOTTEN, period[1]) for source in {key.source for key in ended}]
+    losses += [
+        Loss(source, LossKind.FORGOTTEN, period[1]) for source in {key.source for key in ended}
+    ]
 
 
 def losses_since(later: Iterable[Loss], earlier: Iterable[Loss]) -> list[Loss]:

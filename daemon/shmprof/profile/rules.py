@@ -35,7 +35,7 @@ _BITS = Operations(
     lambda total, more: np.bitwise_or(total, more, out=total),
     lambda later, earlier: later & ~earlier,
 )
-_BY_RULE = {
+BY_RULE = {
     Rule.SUM: _SUMS,
     Rule.OR: _BITS,
     Rule.AND: _BITS,  # a series holds the bits that have been cleared
@@ -52,7 +52,7 @@ _BY_NAME = {
 
 
 def operations(layout: Layout, segment: str) -> Operations:
-    return _BY_NAME.get(segment) or _BY_RULE[layout.rules[segment]]
+    return _BY_NAME.get(segment) or BY_RULE[layout.rules[segment]]
 
 
 def gather_segments(layout: Layout, runs: list[Words]) -> dict[str, Words]:

@@ -98,9 +98,7 @@ def _site_lines(site: dict[str, Any]) -> Iterator[str]:
     yield f"{site['kind']} site {site['number']}, ran {site['total']} times{estimate}"
     for value in site["values"][:_VALUES_SHOWN]:
         label = (
-            "(not instrumented)"
-            if value["value"] is None
-            else printable(display_name(str(value["value"])))
+            "(unknown)" if value["value"] is None else printable(display_name(str(value["value"])))
         )
         yield f"  {value['count']:>{len(str(site['total']))}}  {label}"
     if more := len(site["values"][_VALUES_SHOWN:]):

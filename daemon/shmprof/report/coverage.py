@@ -18,13 +18,15 @@ class Heading(NamedTuple):
 
     period: tuple[float, float]
     is_window: bool
+    last_attach: float
     sources: list[str]
     remarks: Remarks
 
     @classmethod
     def of(cls, snapshot: Snapshot, remarks: Remarks) -> "Heading":
         sources = sorted({str(series.source) for series in snapshot.series})
-        return cls(snapshot.period, snapshot.started_at is not None, sources, remarks)
+        last_attach = max(series.since for series in snapshot.series)
+        return cls(snapshot.period, snapshot.started_at is not None, last_attach, sources, remarks)
 
     def to_fields(self) -> dict[str, Any]:
         times = dict(zip(("started_at", "taken_at"), self.period, strict=True))

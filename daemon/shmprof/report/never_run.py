@@ -12,13 +12,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from shmprof.formats.demangling import demangle, split_file
+from shmprof.formats.demangling import base_name, demangle, split_file
 from shmprof.formats.export import to_lines
 from shmprof.formats.functions import list_functions
+from shmprof.formats.gcov.functions import UNNAMED
 from shmprof.formats.lines import Lines, PathRules
 from shmprof.formats.python import module as python
 from shmprof.formats.remarks import some_of, title_of
-from shmprof.formats.totals import calls_by_line
+from shmprof.formats.totals import calls_by_definition
 from shmprof.profile.progress import tracked
 from shmprof.profile.series import Series
 from shmprof.profile.snapshot import Snapshot
@@ -26,7 +27,7 @@ from shmprof.protocol.errors import ShmprofError
 from shmprof.report.coverage import Coverage, Function
 
 # A release's number in a file name: server-1.2, libweb.so.3, or cargo's tests-0123456789abcdef.
-_RELEASE = re.compile(r"[-_.]v?\d+(\.\d+)*(?=\.so|$)|-[0-9a-f]{16}$")
+_RELEASE = re.compile(r"[-_](v\d+|\d+\.\d+)(\.\d+)*(?=\.so|$)|(?<=\.so)[.\d]+$|-[0-9a-f]{16}$")
 _EVERY_FILE = ("/*", "*")
 
 
@@ -36,30 +37,36 @@ def find_never_run(
     """Also returns the coverage of the newest builds."""
     roots = _python_roots(snapshot)
     newest, older = _split(snapshot, roots)
+    # It keeps the older manifests, so that their binaries are not taken for ones that never ran.
     lines, remarks = to_lines(newest, binaries, rules)
     coverage = Coverage.of(snapshot, lines, remarks)
     paths_of: defaultdict[str, set[str]] = defaultdict(set)
     unreadable: list[str] = []
-    for path, symbol in _ran_in(older, snapshot, unreadable):
+    for path, symbol in _ran_in(older, snapshot, binaries, unreadable):
         paths_of[_key(symbol)].add("/" + re.sub(r"^(\.*/)+", "", path))
     if unreadable:
         remarks.gaps.append(
-            f"an older build of {some_of(unreadable)} cannot be read, so a function that ran only "
-            "there is listed. `shmprof show` says why"
+            f"an older build of {some_of(set(unreadable))} cannot be read whole, so a function "
+            "that ran only there may be listed. `shmprof show` says why"
         )
 
     project = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in lines])
-    calls = {file.path: calls_by_line(file.counts) for file in coverage.files}
-    candidates: dict[tuple[str, int], Function | None] = {}
+    calls = {file.path: calls_by_definition(file.counts) for file in coverage.files}
+    candidates: dict[tuple[str, tuple[int, str]], Function | None] = {}
     for function in coverage.functions():
         path = function.file.path
         own = _in_package(path, roots) if path.endswith(".py") else os.path.relpath(path, project)
-        ran = calls[path][function.line] or any(
-            other == "/" or other.endswith(f"/{own}") or path.endswith(other)
-            for other in paths_of.get(_key(function.symbol), ())
+        place = (function.line, base_name(function.symbol))
+        is_running = (function.line, function.symbol) in function.file.counts.running
+        ran = (
+            calls[path][place]
+            or is_running
+            or any(
+                other == "/" or other.endswith(f"/{own}") or path.endswith(other)
+                for other in paths_of.get(_key(function.symbol), ())
+            )
         )
-        place = (path, function.line)
-        candidates[place] = None if ran else candidates.get(place, function)
+        candidates[path, place] = None if ran else candidates.get((path, place), function)
     return coverage, [function for function in candidates.values() if function]
 
 
@@ -114,10 +121,12 @@ def _split(snapshot: Snapshot, roots: list[str]) -> tuple[Snapshot, Snapshot]:
     return newest, older
 
 
-def _ran_in(older: Snapshot, whole: Snapshot, unreadable: list[str]) -> Iterator[tuple[str, str]]:
+def _ran_in(
+    older: Snapshot, whole: Snapshot, binaries: Sequence[str], unreadable: list[str]
+) -> Iterator[tuple[str, str]]:
     """Each function that ran, with as much of its path as is known."""
     keys = (series.key for series in whole.series)
-    listed = dict(zip(keys, list_functions(whole), strict=True)) if older.series else {}
+    listed = dict(zip(keys, list_functions(whole, binaries), strict=True)) if older.series else {}
     for series in tracked(older.series, "Reading older builds"):
         functions, path = listed[series.key], ""
         if functions.kind.startswith("unreadable"):
@@ -125,19 +134,25 @@ def _ran_in(older: Snapshot, whole: Snapshot, unreadable: list[str]) -> Iterator
         elif series.layout.format == python.FORMAT:
             module = python.decode(series, whole.manifests[series.layout.build])
             path = module.path if isinstance(module, python.SourceFile) else ""
-        elif lines := _lines_of(replace(older, series=(series,))):
+        elif lines := _lines_of(replace(older, series=(series,)), binaries):
             for path, file in lines.items():
-                yield from ((path, name) for (_, name), count in file.functions.items() if count)
+                yield from (
+                    (path, name)
+                    for (at, name), count in file.functions.items()
+                    if count or (at, name) in file.running
+                )
             continue
         for name, count in zip(functions.names, functions.counts, strict=True):
-            if count:
+            if count and demangle(name).startswith(UNNAMED):
+                unreadable.append(title_of(series))
+            elif count:
                 file_name = split_file(name)[0]
                 yield path or ("" if file_name.endswith(".gcda") else file_name), name
 
 
-def _lines_of(snapshot: Snapshot) -> Lines | None:
+def _lines_of(snapshot: Snapshot, binaries: Sequence[str]) -> Lines | None:
     """None unless all of it can be mapped."""
     with contextlib.suppress(ShmprofError):
-        lines, remarks = to_lines(replace(snapshot, losses=()), (), PathRules(_EVERY_FILE))
+        lines, remarks = to_lines(replace(snapshot, losses=()), binaries, PathRules(_EVERY_FILE))
         return None if remarks.gaps else lines
     return None

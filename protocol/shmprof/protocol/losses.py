@@ -26,6 +26,8 @@ class LossKind(StrEnum):
     SHARED = "shared"
     REPEATED = "repeated"
     UNWRITTEN = "unwritten"
+    FORGOTTEN = "forgotten"
+    MARKED = "marked"
 
 
 _MEANINGS: dict[str, str] = {
@@ -49,6 +51,10 @@ _MEANINGS: dict[str, str] = {
     LossKind.REPEATED: "two readings of the same processes were added up, "
     "so what they have in common counts twice",
     LossKind.UNWRITTEN: "a stock profile is empty, because its process has not exited cleanly",
+    LossKind.FORGOTTEN: "counts were forgotten during this period, so it has what the series held "
+    "at its end",
+    LossKind.MARKED: "a running process was forgotten, and code that it had marked as run before "
+    "cannot show as run again",
     LossKind.BRANCHED: "work from before a fork could only be divided by estimate",
     LossKind.SHARED: "a forked child counted in its parent's counters, "
     "so increments that raced may be missing",

@@ -26,6 +26,9 @@ _BIN_WIDTHS = {0xC4: 1, 0xC5: 2, 0xC6: 4}
 # table, and the orders in which its functions first ran.
 INHERITED, VALUES, TRACES = ADDED_SEGMENTS = "inherited", "values", "traces"
 
+# Bits of addresses. They merge as marks do, and say nothing of what has run.
+ALIGNMENTS = "alignments"
+
 
 class Rule(StrEnum):
     """How the words of a segment merge."""
@@ -62,6 +65,12 @@ class Layout:
     sites: int
     targets: bool
     ordinals: bool
+
+    @property
+    def marks(self) -> list[str]:
+        """The segments that record only whether code has run."""
+        marking = (name for name, rule in self.rules.items() if rule in (Rule.OR, Rule.AND))
+        return [name for name in marking if name != ALIGNMENTS]
 
 
 @dataclass(frozen=True)

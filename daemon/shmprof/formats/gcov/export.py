@@ -11,7 +11,7 @@ from shmprof.formats.gcov.flow import repaired
 from shmprof.formats.gcov.gcda import encode_gcda, evicted_sites
 from shmprof.formats.gcov.gcno import Graphs
 from shmprof.formats.gcov.kinds import Dialect
-from shmprof.formats.gcov.module import SUFFIX, objects_of
+from shmprof.formats.gcov.module import FORMAT, SUFFIX, objects_of, stamps_of
 from shmprof.formats.gcov.notes import REMEDY, Notes, NotesFinder
 from shmprof.formats.gcov.objects import Object
 from shmprof.formats.gcov.races import note_races
@@ -119,7 +119,7 @@ def export_lines(snapshot: Snapshot, binaries: Sequence[str], remarks: Remarks) 
         remarks.gaps.append(f"left out: {error}")
     by_major: dict[int, list[tuple[bytes, bytes]]] = {}
     found = [(total.notes.graphs, total.counts) for total in totals if total.notes]
-    for graphs, one in [*found, *_never_run(finder)]:
+    for graphs, one in [*found, *_never_run(snapshot, finder)]:
         files = by_major.setdefault(Dialect.of(one.version).major, [])
         files.append((graphs.data, encode_gcda(one)))
     lines = Lines()
@@ -128,10 +128,15 @@ def export_lines(snapshot: Snapshot, binaries: Sequence[str], remarks: Remarks) 
     return lines
 
 
-def _never_run(finder: NotesFinder) -> Iterator[tuple[Graphs, Object]]:
+def _never_run(snapshot: Snapshot, finder: NotesFinder) -> Iterator[tuple[Graphs, Object]]:
+    """Not the objects of builds that have only their manifest in the snapshot."""
+    left_out = snapshot.manifests.keys() - {series.layout.build for series in snapshot.series}
+    manifests = (snapshot.manifests[build] for build in left_out)
+    known = {stamp for one in manifests if one.layout.format == FORMAT for stamp in stamps_of(one)}
     nothing = Object("", 0, 0, 0, np.zeros((0, 4), np.uint32), {}, {}, 0, 0)
     for graphs in finder.never_run():
-        yield graphs, replace(nothing, version=graphs.version, stamp=graphs.stamp)
+        if graphs.stamp not in known:
+            yield graphs, replace(nothing, version=graphs.version, stamp=graphs.stamp)
 
 
 def _some(problems: list[str]) -> str:

@@ -23,6 +23,7 @@ from shmprof.profile.series import Series
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.errors import ShmprofError
 
+UNNAMED = "unnamed."
 _SITE_KINDS = {INDIRECT_CALLS: "call", TOP_VALUES: "value"}
 
 
@@ -86,7 +87,7 @@ def _from_symbols(
     for one in objects:
         for number in one.present.tolist():
             ident = int(one.functions[number, IDENT])
-            source, name = split_file(targets.get(ident, f"function_{ident}"))
+            source, name = split_file(targets.get(ident, f"{UNNAMED}{ident}"))
             name = names.get(next(firsts), name)
             functions.append(_Function(one, number, name, source or os.path.basename(one.path)))
     return functions

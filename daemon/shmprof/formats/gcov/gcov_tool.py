@@ -77,6 +77,8 @@ def _add_report(report: dict[str, Any], into: Lines) -> None:
         for function in source["functions"]:
             count = file.checked(function["execution_count"])
             file.functions[function["start_line"], function["name"]] += count
+            if function["blocks_executed"] and not count:
+                file.running.add((function["start_line"], function["name"]))
         for line in source["lines"]:
             file.lines[line["line_number"]] += file.checked(line["count"])
             for number, branch in enumerate(line["branches"]):

@@ -80,6 +80,11 @@ def _gather(series: Series, table: Words, kind: int, places: Indices) -> Words:
     return series.segments[SEGMENTS[kind]][places]
 
 
+def stamps_of(manifest: Manifest) -> list[int]:
+    stamps: list[int] = _table(Fields.unpack(manifest.body()), "objects", 5)[:, 1].tolist()
+    return stamps
+
+
 def first_arcs(manifest: Manifest) -> list[int]:
     """Where each present function's first array starts, in a manifest that `objects_of` took."""
     body = Fields.unpack(manifest.body())

@@ -34,7 +34,7 @@ class NotesFinder:
         self._used: set[tuple[str, int, int]] = set()
 
     def find(self, one: Object) -> Notes:
-        expected = _beside_object(one.path)
+        expected = beside_object(one.path)
         problem = f"{expected} is missing"
         for path in filter(os.path.isfile, self._candidates(expected)):
             try:
@@ -79,7 +79,7 @@ def _identity(graphs: Graphs) -> tuple[str, int, int]:
     return os.path.basename(graphs.path), len(graphs.data), hash(graphs.data)
 
 
-def _beside_object(gcda: str) -> str:
+def beside_object(gcda: str) -> str:
     """With -fprofile-dir, the name is the object's whole path, with # for / and ^ for `..`."""
     name = os.path.basename(gcda)
     if name.startswith("#"):

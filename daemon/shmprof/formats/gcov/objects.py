@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from shmprof.formats.gcov.kinds import FIRST_RUN, RULES, SEGMENTS, SITE_KINDS
 from shmprof.profile import values
 from shmprof.profile.arrays import Indices, Words, spread, starts_of
-from shmprof.profile.rules import _BY_RULE as BY_RULE
+from shmprof.profile.rules import BY_RULE
 
 PRESENT, IDENT, LINE_CHECKSUM, GRAPH_CHECKSUM = range(4)
 

@@ -75,12 +75,14 @@ def _identity(binary: Binary) -> str | bytes:
 
 
 def _collect(path: str) -> list[Binary]:
-    if os.path.isdir(path):
-        paths = (os.path.join(top, name) for top, _, names in os.walk(path) for name in names)
-        found = [binary for binary in map(inspect_binary, sorted(paths)) if binary]
+    """GCC's .gcno files are given in the same way, and are no fault."""
+    below = sorted(os.path.join(top, name) for top, _, names in os.walk(path) for name in names)
+    has_notes = any(name.endswith(".gcno") for name in [path, *below])
+    if os.path.isdir(path) or has_notes:
+        found = [binary for binary in map(inspect_binary, below) if binary]
     else:
         found = [require_binary(path)]
-    if usable := [binary for binary in found if binary.sections.keys() & _LACKS]:
+    if (usable := [binary for binary in found if binary.sections.keys() & _LACKS]) or has_notes:
         return usable
     raise ShmprofError(
         f"{path} has no {'binary with a ' if os.path.isdir(path) else ''}coverage map",

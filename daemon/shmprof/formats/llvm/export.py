@@ -7,14 +7,15 @@ import numpy as np
 
 from shmprof.formats.lines import Lines, parse_lcov
 from shmprof.formats.llvm import llvm_cov, variants
-from shmprof.formats.llvm.catalogue import FORMAT, Catalogue
+from shmprof.formats.llvm.catalogue import Catalogue
 from shmprof.formats.llvm.module import BITMAP, COUNTERS, Module
 from shmprof.formats.llvm.profdata import encode_profdata, needs_short_hashes
 from shmprof.formats.llvm.profile import Profile, merge_profiles
 from shmprof.formats.llvm.repair import repair_forks
-from shmprof.formats.remarks import Remarks, some_of, title_of, unknown_format
+from shmprof.formats.remarks import Remarks, some_of, title_of, unreadable
 from shmprof.profile import values
 from shmprof.profile.binary import COVERAGE_MAP, Binary
+from shmprof.profile.progress import tracked
 from shmprof.profile.series import Series
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.errors import ShmprofError
@@ -28,22 +29,24 @@ def _modules(snapshot: Snapshot, catalogue: Catalogue, remarks: Remarks) -> Modu
     modules, failures = [], []
     for series in snapshot.by_build():
         try:
-            if series.layout.format != FORMAT:
-                raise unknown_format(series.layout)
             modules.append((series, catalogue.module(series)))
         except ShmprofError as error:
-            cause = f"{series.source}, build {series.layout.build[:12]}: {error.cause}"
-            failures.append(
-                ShmprofError(cause, error.remedy or "Its manifest is damaged: forget it.")
-            )
+            failures.append(unreadable(series, error))
     if failures and not modules:
         raise failures[0]
     remarks.gaps += [f"left out: {failure}" for failure in failures]
     return modules
 
 
-def _repaired(series: Series, own: Profile, binary: Binary, remarks: Remarks) -> Profile:
+def _repaired(
+    snapshot: Snapshot, series: Series, own: Profile, binary: Binary, remarks: Remarks
+) -> Profile:
     if INHERITED not in series.segments:
+        return own
+    if snapshot.started_at:  # the counts at a fork are a lifetime's, and no use for a period
+        remarks.notes.append(
+            f"{title_of(series)} forked, so lines of the functions that were running then may show as not run"
+        )
         return own
     at_forks = own.with_counters(series.segments[INHERITED][: series.layout.lengths[COUNTERS]])
     repaired, names = repair_forks(binary, own, at_forks)
@@ -65,7 +68,7 @@ def export_profdata(snapshot: Snapshot, binaries: Sequence[str], remarks: Remark
         try:
             if INHERITED in series.segments:
                 binary = catalogue.binaries.find(series, COVERAGE_MAP, module.names_section)
-                profile = _repaired(series, profile, binary, remarks)
+                profile = _repaired(snapshot, series, profile, binary, remarks)
         except ShmprofError as error:
             remarks.notes.append(
                 f"{title_of(series)} forked, and lines of the functions that were running then may "
@@ -142,13 +145,15 @@ def export_lines(snapshot: Snapshot, binaries: Sequence[str], remarks: Remarks) 
         except ShmprofError as error:
             missing.append(error)
             continue
-        profile = _repaired(series, module.profile(series.segments), binary, remarks)
+        profile = _repaired(snapshot, series, module.profile(series.segments), binary, remarks)
         found.setdefault(binary.build_id or binary.path, (binary, []))[1].append(profile)
     if not found:
         raise missing[0]
     remarks.gaps += [f"left out: {error}" for error in missing]
     lines = Lines()
-    never_run = ((binary, [Profile.empty()]) for binary in catalogue.binaries.never_run())
-    for binary, profiles in [*found.values(), *never_run]:
+    known = {manifest.layout.build_id for manifest in snapshot.manifests.values()} - {""}
+    unused = (binary for binary in catalogue.binaries.never_run() if binary.build_id not in known)
+    never_run = ((binary, [Profile.empty()]) for binary in unused)
+    for binary, profiles in tracked([*found.values(), *never_run], "Running llvm-cov"):
         parse_lcov(llvm_cov.export(binary, merge_profiles(profiles)[0], "-format=lcov"), lines)
     return lines

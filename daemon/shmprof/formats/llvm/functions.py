@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,11 +12,23 @@ from shmprof.formats.llvm.catalogue import Catalogue
 from shmprof.formats.llvm.profile import NAMED, merge_profiles
 from shmprof.profile import values
 from shmprof.profile.series import Series
+from shmprof.profile.snapshot import Snapshot
+from shmprof.protocol.errors import ShmprofError
 
 _KINDS = ("call", "size", "vtable")
 
 
-def list_functions(catalogue: Catalogue, series: Series) -> Functions:
+def list_functions(snapshot: Snapshot, binaries: Sequence[str]) -> list[Functions]:
+    catalogue, listed = Catalogue(snapshot, binaries), []
+    for series in snapshot.series:
+        try:
+            listed.append(_list(catalogue, series))
+        except ShmprofError as error:
+            listed.append(Functions.unreadable(error))
+    return listed
+
+
+def _list(catalogue: Catalogue, series: Series) -> Functions:
     profile = merge_profiles([catalogue.profile(series)])[0].packed()
     starts = profile.functions["start"]
     # IR counters lie on some edges only.

@@ -46,7 +46,9 @@ def write_site(
     assets = resources.files(__package__) / "templates"
     pages = {name: (assets / name).read_bytes() for name in _ASSETS}
     for file in tracked(coverage.files, "Writing pages"):
-        page = templates.get_template("source.html").render(file=file, **annotate(file, hottest))
+        page = templates.get_template("source.html").render(
+            file=file, **annotate(file, hottest, coverage.heading.last_attach)
+        )
         pages[_page_of(file)] = page.encode()
     pages["functions.js"] = _function_data(coverage, functions)
     pages["index.html"] = templates.get_template("index.html").render(title=title).encode()

@@ -40,7 +40,7 @@ class Line(NamedTuple):
     taken: Share
 
 
-def annotate(file: File, hottest: int) -> dict[str, Any]:
+def annotate(file: File, hottest: int, last_attach: float) -> dict[str, Any]:
     """Its `lines`, and a `problem` with its text. Without the text, the counts are still shown."""
     counts, branches = file.counts, branches_by_line(file.counts)
     known = {*counts.lines, *counts.unknown, *branches}
@@ -51,6 +51,10 @@ def annotate(file: File, hottest: int) -> dict[str, Any]:
         texts, problem = {}, f"The source cannot be shown: {reason}. --path-map says where it is."
     if not problem and max(known, default=0) > len(texts):
         problem = "The source has changed since it was built, so counts may be on the wrong lines."
+    elif not problem and os.path.getmtime(file.path) > last_attach:
+        problem = (
+            "This file was written after the program started. If it changed, counts may be off."
+        )
     lines = []
     for number in sorted(known | texts.keys()):
         count, own = counts.lines.get(number), branches.get(number, [])

@@ -6,9 +6,11 @@ import shlex
 import stat
 from collections.abc import Iterator
 
+from shmprof.formats.gcov import notes
 from shmprof.formats.gcov.gcov_tool import find_gcov
 from shmprof.formats.llvm import llvm_cov
 from shmprof.formats.llvm.profile import Profile
+from shmprof.formats.remarks import some_of
 from shmprof.profile.binary import COVERAGE_MAP, Binary, inspect_binary
 from shmprof.profile.gcc_binary import gcov_marks
 from shmprof.protocol.errors import ShmprofError
@@ -102,3 +104,8 @@ def _gcov_mapper(binary: Binary) -> Iterator[Finding]:
             yield Finding(Verdict.OK, "gcov", f"{find_gcov(max(majors))} maps its counts to lines")
     except ShmprofError as error:
         yield Finding.of("gcov", error)
+    recorded = re.findall(rb"(?<=\0)/[^\0]*\.gcda(?=\0)", binary.read(".rodata"))
+    expected = (notes.beside_object(os.fsdecode(path)) for path in recorded)
+    if missing := [path for path in expected if not os.path.exists(path)]:
+        text = f"lines and calls need .gcno files that are missing: {some_of(missing, 2)}"
+        yield Finding(Verdict.NOTE, "gcno", text, notes.REMEDY)
