@@ -174,8 +174,8 @@ PATHS = ["/a/src/x.c", "/a/src2/y.c", "/a/tests/t.c", "/home/me/.cargo/registry/
 )
 def test_rules_go_by_whole_directories(rules, kept):
     lines = Lines()
-    parse_lcov("".join(f"SF:{path}\nDA:1,1\n" for path in PATHS).encode(), lines)
-    assert list(rules.apply(lines)) == kept
+    parse_lcov("".join(f"SF:{path}\nDA:1,1\nend_of_record\n" for path in PATHS).encode(), lines)
+    assert list(dict(rules.select(lines))) == kept
 
 
 def test_a_line_that_comes_out_below_zero_is_given_as_zero_with_a_note(daemon):

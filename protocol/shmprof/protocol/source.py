@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shmprof.protocol.errors import MalformedError
 from shmprof.protocol.fields import Fields
-from shmprof.protocol.manifest import Layout
 from shmprof.protocol.region import LABELS_SIZE, NAME_SIZE
+
+if TYPE_CHECKING:  # `ps` starts sooner without it
+    from shmprof.protocol.manifest import Layout
 
 Labels = tuple[tuple[str, str], ...]
 
@@ -80,7 +82,7 @@ class Selector:
     def matches_source(self, source: Source) -> bool:
         return self.name in (None, source.name) and set(self.labels) <= set(source.labels)
 
-    def matches_build(self, layout: Layout) -> bool:
+    def matches_build(self, layout: "Layout") -> bool:
         wanted = (self.build or "").lower()
         return layout.build.startswith(wanted) or layout.build_id.startswith(wanted)
 

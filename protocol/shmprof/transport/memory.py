@@ -1,6 +1,5 @@
 """Anonymous shared memory, in which regions live and large payloads travel."""
 
-import ctypes
 import fcntl
 import functools
 import os
@@ -13,11 +12,13 @@ _F_ADD_SEALS = 1033
 _F_GET_SEALS = 1034
 _SEAL_SEALS_AND_SIZE = 0x1 | 0x2 | 0x4
 
-_libc = ctypes.CDLL(None, use_errno=True)
-
 
 def _memfd_create(name: str, flags: int) -> int:
-    fd: int = _libc.memfd_create(name.encode(), flags)
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create(name, flags)
+    import ctypes
+
+    fd: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), flags)
     if fd < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return fd

@@ -9,7 +9,6 @@ import numpy as np
 from shmprof.formats.gcov import gcov_tool
 from shmprof.formats.gcov.flow import repaired
 from shmprof.formats.gcov.gcda import encode_gcda, evicted_sites
-from shmprof.formats.gcov.gcno import Graphs
 from shmprof.formats.gcov.kinds import Dialect
 from shmprof.formats.gcov.module import FORMAT, SUFFIX, objects_of, stamps_of
 from shmprof.formats.gcov.notes import REMEDY, Notes, NotesFinder
@@ -117,18 +116,19 @@ def export_lines(snapshot: Snapshot, binaries: Sequence[str], remarks: Remarks) 
         if len(problems) == len(totals):
             raise error
         remarks.gaps.append(f"left out: {error}")
-    by_major: dict[int, list[tuple[bytes, bytes]]] = {}
-    found = [(total.notes.graphs, total.counts) for total in totals if total.notes]
-    for graphs, one in [*found, *_never_run(snapshot, finder)]:
+    by_major: dict[int, list[gcov_tool.Input]] = {}
+    found = [(total.notes, total.counts) for total in totals if total.notes]
+    for (graphs, places), one in [*found, *_never_run(snapshot, finder)]:
+        counted = {graphs.functions[at].name for at in places[one.peaks > 0].tolist()}
         files = by_major.setdefault(Dialect.of(one.version).major, [])
-        files.append((graphs.data, encode_gcda(one)))
+        files.append(gcov_tool.Input(graphs.data, encode_gcda(one), counted))
     lines = Lines()
     for major, files in by_major.items():
         gcov_tool.add_lines(gcov_tool.find_gcov(major), files, lines)
     return lines
 
 
-def _never_run(snapshot: Snapshot, finder: NotesFinder) -> Iterator[tuple[Graphs, Object]]:
+def _never_run(snapshot: Snapshot, finder: NotesFinder) -> Iterator[tuple[Notes, Object]]:
     """Not the objects of builds that have only their manifest in the snapshot."""
     left_out = snapshot.manifests.keys() - {series.layout.build for series in snapshot.series}
     manifests = (snapshot.manifests[build] for build in left_out)
@@ -136,7 +136,10 @@ def _never_run(snapshot: Snapshot, finder: NotesFinder) -> Iterator[tuple[Graphs
     nothing = Object("", 0, 0, 0, np.zeros((0, 4), np.uint32), {}, {}, 0, 0)
     for graphs in finder.never_run():
         if graphs.stamp not in known:
-            yield graphs, replace(nothing, version=graphs.version, stamp=graphs.stamp)
+            yield (
+                Notes(graphs, nothing.present),
+                replace(nothing, version=graphs.version, stamp=graphs.stamp),
+            )
 
 
 def _some(problems: list[str]) -> str:

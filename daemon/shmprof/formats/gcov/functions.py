@@ -10,14 +10,14 @@ import numpy as np
 
 from shmprof.formats.demangling import split_file
 from shmprof.formats.gcov.flow import calls_of
-from shmprof.formats.gcov.kinds import ARCS, INDIRECT_CALLS, TOP_VALUES
+from shmprof.formats.gcov.kinds import INDIRECT_CALLS, TOP_VALUES
 from shmprof.formats.gcov.module import first_arcs, objects_of
 from shmprof.formats.gcov.notes import Notes, NotesFinder
 from shmprof.formats.gcov.objects import IDENT, Object
 from shmprof.formats.gcov.races import binary_of
 from shmprof.formats.listing import Functions, Site
 from shmprof.profile import values
-from shmprof.profile.arrays import Indices, starts_of
+from shmprof.profile.arrays import starts_of
 from shmprof.profile.gcc_binary import functions_by_first_arc
 from shmprof.profile.series import Series
 from shmprof.profile.snapshot import Snapshot
@@ -59,7 +59,7 @@ def _list(
     except ShmprofError as error:
         kind += f" ({error.cause}: name its directory with --binary to see calls)"
         functions = _from_symbols(snapshot, series, objects, targets)
-        measure, counts = "peak", [_peaks(one) for one in objects]
+        measure, counts = "peak", [one.peaks for one in objects]
     uses = Counter(function.name for function in functions)
     names = [f"{one.source}:{one.name}" if uses[one.name] > 1 else one.name for one in functions]
     for function, name in zip(functions, names, strict=True):
@@ -91,14 +91,6 @@ def _from_symbols(
             name = names.get(next(firsts), name)
             functions.append(_Function(one, number, name, source or os.path.basename(one.path)))
     return functions
-
-
-def _peaks(one: Object) -> Indices:
-    peaks = np.zeros(len(one.functions), np.int64)
-    if ARCS in one.lengths:
-        owners = np.repeat(np.arange(len(peaks)), one.lengths[ARCS])
-        np.maximum.at(peaks, owners, one.counters[ARCS].view(np.int64))
-    return peaks[one.present]
 
 
 def _sites(function: _Function, targets: dict[int, str]) -> list[Site]:

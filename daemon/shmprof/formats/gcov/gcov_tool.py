@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from shmprof.formats.lines import Lines
 from shmprof.profile.progress import tracked
@@ -18,6 +18,14 @@ from shmprof.protocol.errors import ShmprofError
 
 _FILES_A_CALL = 50
 _OTHER_MINOR_VERSION = 3  # its exit status, after doing the work all the same
+
+
+class Input(NamedTuple):
+    """`counted` are the functions with any count. gcov gives none for an endless loop."""
+
+    gcno: bytes
+    gcda: bytes
+    counted: set[str]
 
 
 def find_gcov(major: int) -> str:
@@ -48,12 +56,12 @@ def _version_of(path: str) -> int:
     return int(found[1]) if found else 0
 
 
-def add_lines(gcov: str, files: Sequence[tuple[bytes, bytes]], into: Lines) -> None:
-    """`files` has the contents of each .gcno with those of its .gcda."""
+def add_lines(gcov: str, files: Sequence[Input], into: Lines) -> None:
     for first in tracked(range(0, len(files), _FILES_A_CALL), "Running gcov"):
         with tempfile.TemporaryDirectory(prefix="shmprof-") as directory:
             names = []
-            for number, (gcno, gcda) in enumerate(files[first : first + _FILES_A_CALL]):
+            batch = files[first : first + _FILES_A_CALL]
+            for number, (gcno, gcda, _) in enumerate(batch):
                 names.append(f"{number}.gcda")
                 Path(directory, f"{number}.gcno").write_bytes(gcno)
                 Path(directory, names[-1]).write_bytes(gcda)
@@ -65,11 +73,11 @@ def add_lines(gcov: str, files: Sequence[tuple[bytes, bytes]], into: Lines) -> N
             raise ShmprofError(
                 f"{gcov} failed: {said}", "Set GCOV to the gcov of the compiler that was used."
             )
-        for report in reports:
-            _add_report(json.loads(os.fsdecode(report), strict=False), into)
+        for report, one in zip(reports, batch, strict=True):
+            _add_report(json.loads(os.fsdecode(report), strict=False), one.counted, into)
 
 
-def _add_report(report: dict[str, Any], into: Lines) -> None:
+def _add_report(report: dict[str, Any], counted: set[str], into: Lines) -> None:
     """Each instance of a template has its lines listed again."""
     for source in report["files"]:
         path = os.path.join(report.get("current_working_directory", ""), source["file"])
@@ -77,7 +85,7 @@ def _add_report(report: dict[str, Any], into: Lines) -> None:
         for function in source["functions"]:
             count = file.checked(function["execution_count"])
             file.functions[function["start_line"], function["name"]] += count
-            if function["blocks_executed"] and not count:
+            if not count and function["name"] in counted:
                 file.running.add((function["start_line"], function["name"]))
         for line in source["lines"]:
             file.lines[line["line_number"]] += file.checked(line["count"])

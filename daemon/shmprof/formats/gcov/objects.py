@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from shmprof.formats.gcov.kinds import FIRST_RUN, RULES, SEGMENTS, SITE_KINDS
+from shmprof.formats.gcov.kinds import ARCS, FIRST_RUN, RULES, SEGMENTS, SITE_KINDS
 from shmprof.profile import values
 from shmprof.profile.arrays import Indices, Words, spread, starts_of
 from shmprof.profile.rules import BY_RULE
@@ -39,6 +39,15 @@ class Object:
     @property
     def present(self) -> Indices:
         return np.flatnonzero(self.functions[:, PRESENT])
+
+    @property
+    def peaks(self) -> Indices:
+        """The largest arc of each function that is present."""
+        peaks = np.zeros(len(self.functions), np.int64)
+        if ARCS in self.lengths:
+            owners = np.repeat(np.arange(len(peaks)), self.lengths[ARCS])
+            np.maximum.at(peaks, owners, self.counters[ARCS].view(np.int64))
+        return peaks[self.present]
 
     @property
     def compilation(self) -> tuple[object, ...]:

@@ -45,7 +45,8 @@ def _repaired(
         return own
     if snapshot.started_at:  # the counts at a fork are a lifetime's, and no use for a period
         remarks.notes.append(
-            f"{title_of(series)} forked, so lines of the functions that were running then may show as not run"
+            f"{title_of(series)} forked, so lines of the functions that were running then "
+            "may show as not run"
         )
         return own
     at_forks = own.with_counters(series.segments[INHERITED][: series.layout.lengths[COUNTERS]])
