@@ -10,6 +10,9 @@ from shmprof.transport.descriptor import Descriptor
 
 CREDENTIALS = struct.Struct("iII")
 _CONTROL_SPACE = socket.CMSG_SPACE(CREDENTIALS.size) + socket.CMSG_SPACE(2 * 4)
+# As plain numbers, since arithmetic on the enum takes longer than the system call.
+_NO_SIGNAL, _CLOSE_ON_EXEC = int(socket.MSG_NOSIGNAL), int(socket.MSG_CMSG_CLOEXEC)
+_TRUNCATED = int(socket.MSG_TRUNC)
 
 
 class Packet(NamedTuple):
@@ -27,12 +30,12 @@ def send(
     rights = []
     if descriptor is not None:
         rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [descriptor.fileno()]))]
-    connection.sendmsg([data], rights, flags | socket.MSG_NOSIGNAL)
+    connection.sendmsg([data], rights, int(flags) | _NO_SIGNAL)
 
 
 def receive(connection: socket.socket, limit: int = MAX_MESSAGE, flags: int = 0) -> Packet:
     """A descriptor that the kernel had no room for is simply absent: callers check the count."""
-    arguments = (limit, _CONTROL_SPACE, flags | socket.MSG_CMSG_CLOEXEC)
+    arguments = (limit, _CONTROL_SPACE, int(flags) | _CLOSE_ON_EXEC)
     try:
         data, control, result, _ = connection.recvmsg(*arguments)
     except ConnectionResetError:
@@ -45,4 +48,4 @@ def receive(connection: socket.socket, limit: int = MAX_MESSAGE, flags: int = 0)
             descriptors += [Descriptor(fd) for fd in array.array("i", content)]
         elif kind == socket.SCM_CREDENTIALS and len(content) == CREDENTIALS.size:
             pid = CREDENTIALS.unpack(content)[0]
-    return Packet(data, descriptors, pid, bool(result & socket.MSG_TRUNC))
+    return Packet(data, descriptors, pid, bool(result & _TRUNCATED))
