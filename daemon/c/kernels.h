@@ -16,6 +16,10 @@ void sum_words(uint64_t *total, const uint64_t *const *sources, size_t count, si
 void copy_ranges(uint8_t *to, const int64_t *to_starts, const uint8_t *from,
                  const int64_t *from_starts, const int64_t *sizes, size_t count);
 
+/* Follows records that each have a tag, a length in `unit`s and a body, from `at` to `size`. Writes
+ * where each body starts, and returns their number, or -1 if the last one is cut short. */
+int64_t find_records(int64_t *starts, const uint8_t *data, size_t at, size_t size, size_t unit);
+
 /* The first half of each range's MD5. */
 void hash_names(uint64_t *keys, const uint8_t *text, const int64_t *starts, const int64_t *sizes,
                 size_t count);

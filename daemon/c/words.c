@@ -59,3 +59,13 @@ void copy_ranges(uint8_t *to, const int64_t *to_starts, const uint8_t *from,
         memcpy(to + to_starts[i], from + from_starts[i], (size_t)sizes[i]);
     }
 }
+
+int64_t find_records(int64_t *starts, const uint8_t *data, size_t at, size_t size, size_t unit) {
+    int64_t count = 0;
+    for (uint32_t head[2]; at + sizeof head <= size; at += head[1] * unit) {
+        memcpy(head, data + at, sizeof head);
+        at += sizeof head;
+        starts[count++] = (int64_t)at;
+    }
+    return at == size ? count : -1;
+}

@@ -65,7 +65,7 @@ def _to_profdata(directory, kind, work, least):
             )
         command = [SHMPROF, "export", "--format", "profdata", "--strict", "-o", outputs[0]]
         in_process, commands, merges, passes = alternate(
-            5,
+            3,
             lambda: seconds(lambda: write_output(outputs[0], to_profdata(collector.snapshot())[0])),
             timed(*command, env=daemon.env),
             timed(LLVM_PROFDATA, "merge", "-j", 2, *files, "-o", outputs[1]),

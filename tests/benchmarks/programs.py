@@ -19,6 +19,8 @@ KINDS = {
 }
 TARGETS = "static int one(int v) { return 1; } static int two(int v) { return 2; }"
 TARGETS += "static int three(int v) { return 3; } int (*targets[])(int) = {one, two, three};"
+# The stock runtime has room for one value a site, unless its pool is made larger.
+POOL = '__attribute__((used, section("__llvm_prf_vnds"))) static long pool[3 * 300000];'
 
 
 def _object(kind, index):
@@ -47,6 +49,7 @@ def large_program(directory, main, functions, kind="counters"):
     glue = directory / "run_all.c"
     glue.write_text(
         TARGETS
+        + POOL * (kind == "values")
         + "".join(f"void part{index}(int);" for index in parts)
         + f"void run_all(int v) {{ {''.join(f'part{index}(v);' for index in parts)} }}"
     )

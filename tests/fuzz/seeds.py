@@ -1,5 +1,6 @@
 """Valid inputs for each target, from a real program."""
 
+import sys
 from dataclasses import replace
 
 from shmprof.profile.snapshot_file import encode_snapshot, load
@@ -11,6 +12,7 @@ from shmprof.protocol.processes import Listing, Process
 from tests.fuzz.targets import MAX_PAGES, PAGE_SIZE
 from tests.support.commands import PROGRAMS, run, shmprof
 from tests.support.compilers import MAIN_VERSION
+from tests.support.gcc import MAIN_GCC, Gcc
 
 # Between them they have value sites of every kind, traces, single bytes and a bitmap.
 FLAGS = [
@@ -34,6 +36,25 @@ def _run_once(directory, flags):
     return region.read_bytes(), load(region), raw.read_bytes()
 
 
+def _from_gcc(directory):
+    """Returns a snapshot, a .gcno and a .gcda."""
+    Gcc(MAIN_GCC).compiler("--pgo")("-O2", "gcc_kinds.c", "-o", directory / "gcc")
+    shmprof("run", "-o", directory / "gcc.snapshot", directory / "gcc")
+    run(directory / "gcc")
+    files = (directory / f"gcc-gcc_kinds.{suffix}" for suffix in ("gcno", "gcda"))
+    return load(directory / "gcc.snapshot"), *(path.read_bytes() for path in files)
+
+
+def _from_python(directory):
+    script = (
+        "import shmprof.client as c\ndef f(n):\n    if n:\n        c.Counter('n').inc()\nf(1)\n"
+    )
+    (directory / "script.py").write_text(script + "c.Histogram('h').observe(1)")
+    options = ["--python", "--branch", "--source", directory, "-o", directory / "python.snapshot"]
+    shmprof("run", *options, "--", sys.executable, directory / "script.py")
+    return load(directory / "python.snapshot")
+
+
 def _squeezed(region):
     pages = [region[at : at + PAGE_SIZE].rstrip(b"\0") for at in range(0, len(region), PAGE_SIZE)]
     assert len(pages) <= MAX_PAGES
@@ -42,6 +63,8 @@ def _squeezed(region):
 
 def make_seeds(directory):
     regions, snapshots, raws = zip(*(_run_once(directory, flags) for flags in FLAGS), strict=True)
+    gcc_snapshot, gcno, gcda = _from_gcc(directory)
+    others = [gcc_snapshot, _from_python(directory)]
     source = snapshots[0].series[0].source
     loss = Loss(source, "damaged", 1.0, 2, (3,), "detail")
     return {
@@ -56,6 +79,10 @@ def make_seeds(directory):
         ],
         "manifest": [one.data for snapshot in snapshots for one in snapshot.manifests.values()],
         "region": [_squeezed(region) for region in regions],
-        "snapshot": [encode_snapshot(replace(one, losses=(loss,)))[24:] for one in snapshots],
+        "snapshot": [
+            encode_snapshot(replace(one, losses=(loss,)))[24:] for one in [*snapshots, *others]
+        ],
         "profraw": list(raws),
+        "gcda": [gcda],
+        "gcno": [gcno + gcda],
     }

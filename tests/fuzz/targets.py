@@ -7,12 +7,18 @@ import contextlib
 import json
 import os
 import struct
+import tempfile
 import time
 import zlib
+from pathlib import Path
 
 import numpy as np
 
-from shmprof.formats.export import to_profdata
+from shmprof.formats.export import to_gcda, to_profdata, to_prometheus
+from shmprof.formats.gcov.flow import repaired
+from shmprof.formats.gcov.gcda import decode_gcda
+from shmprof.formats.gcov.notes import NotesFinder
+from shmprof.formats.gcov.stock import read_gcda
 from shmprof.formats.llvm.module import Module
 from shmprof.formats.llvm.profdata import encode_profdata
 from shmprof.formats.llvm.profile import merge_profiles
@@ -80,16 +86,32 @@ def profraw(data):
     _use(read_profraw(data, os.stat(__file__)))
 
 
+def gcda(data):
+    _use(read_gcda(data, os.stat(__file__), "/nowhere/fuzz.gcda"))
+
+
+def gcno(data):
+    """The input is a .gcno and then its .gcda."""
+    notes, magic, counts = data.partition(b"adcg")
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory, "fuzz.gcno").write_bytes(notes)
+        one = decode_gcda(magic + counts, f"{directory}/fuzz.gcda")
+        repaired(one, NotesFinder([]).find(one))
+
+
 def _use(loaded):
     loaded = decode_snapshot(encode_snapshot(merge([loaded, loaded])))
     summary = summarise(loaded, (), None)
     json.dumps(summary, allow_nan=False)
     assert all(line.isprintable() for line in count_lines(loaded, summary))
-    if loaded.series:
-        to_profdata(loaded)
+    for export in (to_profdata, to_gcda, to_prometheus):
+        with contextlib.suppress(ShmprofError):
+            export(loaded)
 
 
-TARGETS = {target.__name__: target for target in (message, manifest, region, snapshot, profraw)}
+TARGETS = {
+    target.__name__: target for target in (message, manifest, region, snapshot, profraw, gcda, gcno)
+}
 
 
 def feed(name, data):

@@ -14,7 +14,7 @@ from shmprof.protocol.errors import MalformedError
 LIBRARY = os.path.join(os.path.dirname(__file__), "libkernels.so")
 
 _library = ctypes.CDLL(LIBRARY)
-for _name in ("tidy_rows", "add_tables", "read_slots"):
+for _name in ("tidy_rows", "add_tables", "read_slots", "find_records"):
     getattr(_library, _name).restype = ctypes.c_int64
 
 
@@ -62,6 +62,13 @@ def hash_names(text: bytes, starts: Indices, sizes: Indices) -> Words:
     keys, data = np.empty(len(starts), np.uint64), np.frombuffer(text, np.uint8)
     _call("hash_names", keys, data, _inside(data, starts, sizes), sizes, len(keys))
     return keys
+
+
+def find_records(data: bytes, at: int, unit: int) -> Indices | None:
+    """Where the body of each of GCC's records starts, or None if the last is cut short."""
+    starts = np.empty(len(data) // 8, np.int64)
+    count = _call("find_records", starts, np.frombuffer(data, np.uint8), at, len(data), unit)
+    return starts[:count] if count >= 0 else None
 
 
 def _rows(rows: Words) -> Words:

@@ -84,7 +84,8 @@ def keep_top(table: Words, most: int) -> Words:
 
 
 def add_tables(total: Words, more: Words) -> Words:
-    return keep_top(kernels.add_tables(total, more), MAX_VALUES_PER_SITE)
+    table = kernels.add_tables(total, more)
+    return table if len(table) == len(total) else keep_top(table, MAX_VALUES_PER_SITE)
 
 
 def subtract_tables(later: Words, earlier: Words) -> Words:

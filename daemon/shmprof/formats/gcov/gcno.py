@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shmprof.formats.gcov.kinds import FUNCTION_TAG, Dialect
+from shmprof.profile import kernels
 from shmprof.profile.arrays import Indices, spread, words_at_any_byte
 from shmprof.protocol.errors import MalformedError
 
@@ -18,7 +19,7 @@ ENTRY, EXIT = 0, 1
 ON_TREE, FAKE = 1, 2
 
 _BLOCKS_TAG, _ARCS_TAG = 0x01410000, 0x01430000
-_HEADER, _RECORD, _WORD = struct.Struct("<4sII"), struct.Struct("<II"), struct.Struct("<I")
+_HEADER, _IDENTITY, _WORD = struct.Struct("<4sII"), struct.Struct("<3I"), struct.Struct("<I")
 
 
 class Function(NamedTuple):
@@ -69,38 +70,36 @@ def _text(data: bytes, at: int, unit: int) -> tuple[str, int]:
     return os.fsdecode(data[at + _WORD.size : end].rstrip(b"\0")), end
 
 
+def _function(data: bytes, at: int, unit: int) -> Function:
+    name, after = _text(data, at + _IDENTITY.size, unit)
+    source = _text(data, after + _WORD.size, unit)[0]
+    return Function._make((*_IDENTITY.unpack_from(data, at), name, source))
+
+
 def _decode(path: str, data: bytes) -> Graphs:
     _, version, stamp = _HEADER.unpack_from(data)
     _, unit, has_checksum = Dialect.of(version)
     at = _text(data, _HEADER.size + _WORD.size * has_checksum, unit)[1] + _WORD.size
-    functions: list[Function] = []
-    blocks: list[int] = []
-    records: list[int] = []
-    end, unpack = len(data), _RECORD.unpack_from
-    while at < end:
-        tag, length = unpack(data, at)
-        at += 8
-        if tag == _ARCS_TAG:
-            records += (len(functions) - 1, at, length)
-        elif tag == FUNCTION_TAG:
-            name, after = _text(data, at + 12, unit)
-            source = _text(data, after + _WORD.size, unit)[0]
-            functions.append(Function._make((*struct.unpack_from("<3I", data, at), name, source)))
-            blocks.append(EXIT + 1)
-        elif tag == _BLOCKS_TAG:
-            blocks[-1] = _WORD.unpack_from(data, at)[0]
-        at += length * unit
-    if at > end or sum(blocks) > end or min(blocks, default=2) <= EXIT:
+    bodies, words = kernels.find_records(data, at, unit), words_at_any_byte(data + bytes(8))
+    if bodies is None:
+        raise IndexError
+    tags, lengths = words[bodies - 8].view(np.uint32).reshape(-1, 2).T
+    owner_of = np.cumsum(tags == FUNCTION_TAG) - 1
+    functions = [_function(data, at, unit) for at in bodies[tags == FUNCTION_TAG].tolist()]
+    blocks = np.full(len(functions), EXIT + 1)
+    blocks[owner_of[tags == _BLOCKS_TAG]] = words[bodies[tags == _BLOCKS_TAG]].astype(np.uint32)
+    if blocks.sum() > len(data) or blocks.min(initial=EXIT + 1) <= EXIT:
         raise IndexError
 
     # A record has its block, and then a target and flags for each arc.
-    owners, starts, lengths = np.array(records, np.int64).reshape(-1, 3).T
-    numbers = lengths * unit // 8
-    owners, starts = np.repeat(owners, numbers), starts[numbers > 0]
-    numbers, words = numbers[numbers > 0], words_at_any_byte(data)
+    starts, numbers = (
+        bodies[tags == _ARCS_TAG],
+        lengths[tags == _ARCS_TAG].astype(np.int64) * unit // 8,
+    )
+    owners = np.repeat(owner_of[tags == _ARCS_TAG], numbers)
     sources = np.repeat(words[starts].astype(np.uint32), numbers).astype(np.int64)
     arcs = words[spread(starts + _WORD.size, numbers, 8)].view(np.uint32).astype(np.int64)
-    targets, flags, sizes = arcs[::2], arcs[1::2], np.array(blocks, np.int64)
-    if (owners < 0).any() or (np.maximum(sources, targets) >= sizes[owners]).any():
+    targets, flags = arcs[::2], arcs[1::2]
+    if (owners < 0).any() or (np.maximum(sources, targets) >= blocks[owners]).any():
         raise IndexError
-    return Graphs(path, data, version, stamp, functions, sizes, owners, sources, targets, flags)
+    return Graphs(path, data, version, stamp, functions, blocks, owners, sources, targets, flags)
