@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from shmprof.report.table import table
-from tests.benchmarks import daemon, export, overhead, pgo
+from tests.benchmarks import daemon, export, overhead, pgo, python
 
 BENCHMARKS = [
     overhead.lua,
@@ -20,6 +20,10 @@ BENCHMARKS = [
     export.short_runs,
     daemon.churn,
     daemon.crowd,
+    python.python_coverage,
+    python.python_counter,
+    python.python_import,
+    python.python_fork,
 ]
 
 

@@ -29,64 +29,69 @@ def _processor_time(action):
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
-def _compare(version, title, source, arguments, options, daemon, rounds, everything):
-    """Whole runs, each tool's start and its saving included."""
-    python = environment_with_tools(version, *PEERS)
+class Contest:
+    """Whole runs on one version of Python, with each tool's start and its saving."""
 
-    def timed(*tool, **variables):
-        given = options | {"env": options["env"] | variables}
-        return lambda: _processor_time(lambda: run(python, *tool, *arguments, **given))
+    def __init__(self, version, source, options, daemon):
+        self._version, self._source, self._options, self._daemon = version, source, options, daemon
+        self._python = environment_with_tools(version, *PEERS)
 
-    def ours(**settings):
-        given = PythonOptions([str(source)], **settings).apply(options["env"])
-        return timed(**given, **daemon.env)
+    def _plain(self, *arguments, **variables):
+        options = self._options | {"env": self._options["env"] | variables}
+        return lambda: _processor_time(lambda: run(self._python, *arguments, **options))
 
-    def coverage(core, *flags):
-        return timed(
-            "-m",
-            "coverage",
-            "run",
-            "--rcfile=empty",
-            f"--source={source}",
-            *flags,
-            COVERAGE_CORE=core,
-        )
+    def _ours(self, *arguments, **settings):
+        variables = PythonOptions([str(self._source)], **settings).apply(self._options["env"])
+        return self._plain(*arguments, **variables, **self._daemon.env)
 
-    (options["cwd"] / "empty").touch()
-    others = {"coverage.py, C tracer": coverage("ctrace")}
-    if version != "3.11":
-        others["coverage.py, sysmon"] = coverage("sysmon")
-    others["slipcover"] = timed("-m", "slipcover", "--silent", "--source", source)
-    if everything:
-        others["shmprof, branches"] = ours(branch=True)
-        others["coverage.py, branches"] = coverage(
-            "sysmon" if version == "3.14" else "ctrace", "--branch"
-        )
-        others["shmprof, counts"] = ours(counts=True)
-    ours()(), timed()()  # which writes the .pyc files
+    def _coverage(self, core, *arguments):
+        command = ["-m", "coverage", "run", "--rcfile=empty", f"--source={self._source}"]
+        return self._plain(*command, *arguments, COVERAGE_CORE=core)
 
-    work = f"{title}, Python {version}"
-    measured, plain = alternate(rounds, ours(), timed())
-    assert (
-        sum(sum(map(bool, file.lines.values())) for file in lines_of(daemon.snapshot())[0].values())
-        > 2000
-    )
-    yield ratio_row(f"{work}: lines", measured, "plain", plain, 1.05 if version != "3.11" else None)
-    measured, plain, *results = alternate(3, ours(), timed(), *others.values())
-    if version == "3.11":
-        yield ratio_row("  the same", measured, "coverage.py, C tracer", results[0], 1)
-    for name, times in zip(others, results, strict=True):
-        yield ratio_row(f"  {name}", times, "plain", plain)
-    daemon.forget()
+    def lines(self, work, arguments, rounds, most=None):
+        ours, plain = self._ours(*arguments), self._plain(*arguments)
+        self._daemon.forget()
+        ours()  # which writes the .pyc files
+        measured, plain = alternate(rounds, ours, plain)
+        files, _ = lines_of(self._daemon.snapshot())
+        assert sum(sum(file.lines.values()) for file in files.values()) > 2000
+        return ratio_row(f"Python {self._version}, {work}", measured, "plain", plain, most)
+
+    def peers(self, arguments):
+        version = self._version
+        slipcover = ["-m", "slipcover", "--silent", "--source", self._source]
+        tools = {
+            "shmprof, lines": self._ours(*arguments),
+            "coverage.py's C tracer, lines": self._coverage("ctrace", *arguments),
+            "slipcover, lines": self._plain(*slipcover, *arguments),
+            "shmprof, counts": self._ours(*arguments, counts=True),
+            "shmprof, branches": self._ours(*arguments, branch=True),
+            "coverage.py, branches": self._coverage(
+                "sysmon" if version == "3.14" else "ctrace", "--branch", *arguments
+            ),
+        }
+        if version != "3.11":
+            tools["coverage.py's sysmon, lines"] = self._coverage("sysmon", *arguments)
+        plain, *results = alternate(3, self._plain(*arguments), *tools.values())
+        for name, times in zip(tools, results, strict=True):
+            yield ratio_row(f"  300 pages: {name}", times, "plain", plain)
+        if version == "3.11":
+            yield ratio_row("  300 pages: shmprof, lines", results[0], "C tracer", results[1], 1)
 
 
 def python_coverage(directory):
+    """The short run shows what is paid once: the start, each file, and each line's first event."""
     source, tests, options = unpack_suite("jinja2", directory)
+    (options["cwd"] / "empty").touch()
+    render = HERE / "render.py"
     with Daemon(directory / "daemon") as daemon:
         for version in VERSIONS:
-            render = [HERE / "render.py"]
-            yield from _compare(version, "Rendering", source, render, options, daemon, 21, True)
-        yield from _compare("3.13", "Jinja2's tests", source, tests, options, daemon, 11, False)
+            contest = Contest(version, source, options, daemon)
+            if version != "3.11":
+                yield contest.lines("Jinja2's tests", tests, 9, 1.05)
+                yield contest.lines("1,000 pages", [render, 1000], 11, 1.05)
+            yield contest.lines("1 page", [render, 1], 11)
+            yield from contest.peers([render, 300])
 
 
 INCREMENT = """

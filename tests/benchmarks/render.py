@@ -1,5 +1,7 @@
 """A service's kind of work, in pure Python: compile and render templates with Jinja2."""
 
+import sys
+
 import jinja2
 
 TEMPLATE = """
@@ -13,6 +15,6 @@ TEMPLATE = """
 """
 STOCK = [{"name": f"item number {n}", "kind": "abc"[n % 3], "price": n * 7 % 31} for n in range(40)]
 
-for _ in range(300):
+for _ in range(int(sys.argv[1])):
     page = jinja2.Environment(autoescape=True).from_string(TEMPLATE).render(stock=STOCK)
 assert "<h2>3. C</h2>" in page

@@ -179,8 +179,9 @@ def test_a_signal_handlers_exception_and_a_full_stack_reach_the_program_as_they_
         def interrupt(number, frame):
             raise TimeoutError("from the handler")
         def audit(event, arguments):
-            # Only shmprof opens the source in this mode. Another thread takes the signal.
-            if event == "open" and str(arguments[0]).endswith("slow.py") and sys._getframe(1).f_code.co_name == "read_source":
+            # While shmprof reads the file, another thread takes the signal.
+            is_ours = event == "open" and sys._getframe(1).f_code.co_name == "read_source"
+            if is_ours and arguments[0].endswith("slow.py"):
                 go.set()
                 signalled.wait()
         def send():

@@ -1,5 +1,7 @@
 """Control flow of every kind, of which some ways are taken and some are not."""
 
+# ruff: noqa: RET503
+
 import asyncio
 import contextlib
 import functools
