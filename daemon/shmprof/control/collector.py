@@ -1,23 +1,25 @@
 """A blocking client of the daemon."""
 
 import contextlib
+import importlib
 import socket as sockets
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
+from shmprof.control import requests
+from shmprof.control.requests import Delta, Request, select
 from shmprof.protocol import messages
-from shmprof.protocol.errors import MalformedError, ShmprofError
-from shmprof.protocol.fields import Fields
 from shmprof.protocol.messages import Role
 from shmprof.protocol.processes import Listing
-from shmprof.protocol.source import Selector
+from shmprof.protocol.status import Status
 from shmprof.protocol.windows import Window
 from shmprof.transport import address, channel
 from shmprof.transport.descriptor import Descriptor
-from shmprof.transport.memory import read_payload
 
 if TYPE_CHECKING:
     from shmprof.profile.snapshot import Snapshot
+
+T = TypeVar("T")
 
 DEFAULT_TIMEOUT = 120.0
 
@@ -45,19 +47,32 @@ class Collector:
         build: str | None = None,
         window: str | None = None,
         *,
+        format: str | None = None,
         meanwhile: Callable[[], object] = lambda: None,
     ) -> "Snapshot":
         """
         The counts of running and ended processes, or with `pid`, of one running process. With
-        `window`, what ran in that one, so far if it is open. `meanwhile` is called while the daemon
-        works.
+        `window`, what ran in that one, so far if it is open. `format` is that of the manifests,
+        such as "metric". `meanwhile` is called while the daemon works.
         """
-        self._send("snapshot", _select(name, labels, pid, build, window))
-        # numpy loads while the daemon works, and `ps` does without it.
-        from shmprof.profile.snapshot_file import decode_snapshot
 
-        meanwhile()
-        return decode_snapshot(self._receive()[1])
+        def prepare() -> None:
+            importlib.import_module("shmprof.profile.snapshot_file")  # and with it numpy
+            meanwhile()
+
+        selector = select(name, labels, pid, build, window)
+        return self._ask(requests.snapshot(selector, format), prepare)
+
+    def snapshot_file(
+        self,
+        name: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        pid: int | None = None,
+        build: str | None = None,
+        window: str | None = None,
+    ) -> bytes:
+        """The same as `snapshot`, as the bytes of a file, for a caller who only passes it on."""
+        return self._ask(requests.snapshot_file(select(name, labels, pid, build, window)))
 
     def processes(
         self,
@@ -66,8 +81,11 @@ class Collector:
         pid: int | None = None,
     ) -> Listing:
         """The running processes, and the known losses."""
-        self._send("ps", _select(name, labels, pid, None))
-        return Listing.from_fields(Fields.unpack(self._receive()[1]))
+        return self._ask(requests.processes(select(name, labels, pid)))
+
+    def status(self) -> Status:
+        """The daemon's health, what it stores for the caller, and the cursors."""
+        return self._ask(requests.status())
 
     def forget(
         self,
@@ -81,8 +99,7 @@ class Collector:
         Delete counts and losses, and return the number of series. Processes count on from 0. With
         `window`, delete only that one, and with no argument, all of the caller's windows as well.
         """
-        self._send("forget", _select(name, labels, pid, build, window))
-        return self._receive()[0].get("series", int)
+        return self._ask(requests.forget(select(name, labels, pid, build, window)))
 
     def start_window(
         self,
@@ -94,12 +111,10 @@ class Collector:
         restart: bool = False,
     ) -> Window:
         """It replaces a stopped window of that name, or with `restart` an open one too."""
-        self._send("start", _select(name, labels, None, build, window), restart=restart)
-        return Window.from_fields(self._receive()[0])
+        return self._ask(requests.start_window(select(name, labels, None, build, window), restart))
 
     def stop_window(self, window: str) -> Window:
-        self._send("stop", Selector(window=window))
-        return Window.from_fields(self._receive()[0])
+        return self._ask(requests.stop_window(window))
 
     @contextlib.contextmanager
     def window(
@@ -118,47 +133,39 @@ class Collector:
 
     def windows(self) -> list[Window]:
         """The caller's own, oldest first."""
-        self._send("windows", Selector())
-        listed = Fields.unpack(self._receive()[1]).records("windows")
-        return [Window.from_fields(item) for item in listed]
+        return self._ask(requests.windows())
 
-    @contextlib.contextmanager
-    def _talking(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            self.close()  # a late answer must not be taken for the next one
-            raise ShmprofError(
-                f"the daemon at {self.path} did not answer: {error.strerror or error}",
-                "Check that it is running and not stopped, and see its log.",
-            ) from error
+    def cut(self, cursor: str, place: str, host: str) -> bool:
+        """
+        Turn all that has run since this cursor's last cut into pending deltas. Returns False, and
+        does nothing, while the caller's last cut is still pending.
+        """
+        return self._ask(requests.cut(cursor, place, host))
 
-    def _send(self, op: str, selector: Selector, **more: object) -> None:
-        """A daemon that turns a connection away says why, and may close before we have spoken."""
-        request = messages.request(Role.CONTROL, op, select=selector.to_fields(), **more)
-        with self._talking(), contextlib.suppress(BrokenPipeError, ConnectionResetError):
-            channel.send(self._connection, request)
+    def pending(self, cursor: str) -> Delta | None:
+        """The oldest delta that has not been delivered."""
+        return self._ask(requests.pending(cursor))
 
-    def _receive(self) -> tuple[Fields, bytes]:
-        with self._talking():
-            packet = channel.receive(self._connection)
-            if not packet.data:
-                raise ConnectionError("it closed the connection")
-        try:
-            reply = messages.parse_reply(packet.data)
-            if reply.get("op", str) != "payload":
-                return reply, b""
-            if not packet.descriptors:
-                raise MalformedError("its answer came without a payload")
-            return reply, read_payload(packet.descriptors[0])
-        except MalformedError as error:
-            raise ShmprofError(
-                f"{self.path} does not answer as a shmprof daemon does: {error.cause}",
-                "Check the socket's path.",
-            ) from error
-        finally:
-            for descriptor in packet.descriptors:
-                descriptor.close()
+    def delivered(self, delta: str) -> None:
+        """The delta with this id is safely stored, and the daemon can let go of it."""
+        self._ask(requests.delivered(delta))
+
+    def hold(self, place: str) -> None:
+        """Keep retention by age from deleting anything before the first cut for this place."""
+        self._ask(requests.hold(place))
+
+    def drop_cursor(self, cursor: str) -> None:
+        """Its pending deltas go too, and a later cut starts with all that the daemon has."""
+        self._ask(requests.drop_cursor(cursor))
+
+    def _ask(self, request: Request[T], meanwhile: Callable[[], object] = lambda: None) -> T:
+        with requests.talking(self.path, self.close):
+            # A daemon that turns a connection away says why, and may close before we have spoken.
+            with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+                channel.send(self._connection, request.message)
+            meanwhile()
+            answer = requests.open_answer(channel.receive(self._connection), self.path)
+        return request.parse(answer)
 
     def close(self) -> None:
         self._connection.close()
@@ -177,13 +184,3 @@ def open_attach_connection(socket: str | None = None) -> Descriptor:
         channel.send(connection, messages.request(Role.ATTACH, "hello"))
         connection.setblocking(True)
         return Descriptor(connection.detach())
-
-
-def _select(
-    name: str | None,
-    labels: Mapping[str, str] | None,
-    pid: int | None,
-    build: str | None,
-    window: str | None = None,
-) -> Selector:
-    return Selector(name, tuple(sorted((labels or {}).items())), pid, build, window)

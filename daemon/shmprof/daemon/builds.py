@@ -108,6 +108,13 @@ class Builds:
             raise damaged(path, "its content does not match its name")
         return manifest
 
+    def size(self, build: str) -> int:
+        """Of a manifest that has been saved."""
+        try:
+            return os.path.getsize(self._path(build))
+        except OSError as error:
+            raise damaged(self._path(build), error) from error
+
     def drop_claims(self, in_use: Callable[[int, bytes, str], bool]) -> list[tuple[int, bytes]]:
         """Stop answering for unused keys. Call it where attaches are decided, then `purge`."""
         unused = [

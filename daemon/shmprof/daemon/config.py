@@ -113,6 +113,7 @@ class Limits:
     regions_per_user: int = _setting(50_000, _count)
     series_per_user: int = _setting(100_000, _count)
     windows_per_user: int = _setting(50_000, _count)
+    cursors_per_user: int = _setting(16, _count)
     memory_per_user: int = _setting(32 << 30, _size)
     disk_per_user: int = _setting(16 << 30, _size)
 
@@ -141,7 +142,7 @@ def load_config(path: str) -> Config:
             data = file.read(MAX_FILE_SIZE + 1)
         if len(data) > MAX_FILE_SIZE:
             raise ValueError(f"it has more than {MAX_FILE_SIZE} bytes")
-        return _build(Config, tomllib.loads(_decode(data)), "")
+        return _build(Config, tomllib.loads(decode_edited(data)), "")
     except OSError as error:
         raise ShmprofError(f"cannot read {path}: {error.strerror}", "Check the path.") from error
     except (ValueError, RecursionError) as error:
@@ -150,7 +151,7 @@ def load_config(path: str) -> Config:
         ) from error
 
 
-def _decode(data: bytes) -> str:
+def decode_edited(data: bytes) -> str:
     """Editors add byte order marks and other line ends, which TOML does not allow."""
     utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16") if utf16 else data.decode("utf-8-sig", "surrogateescape")

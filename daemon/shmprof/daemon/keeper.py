@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from shmprof.daemon.access import Peer
 from shmprof.daemon.config import Config
+from shmprof.daemon.cursors import Cursors
 from shmprof.daemon.database import StateError
 from shmprof.daemon.ledger import Ledger, View
 from shmprof.daemon.quotas import Quotas
@@ -21,6 +22,7 @@ from shmprof.daemon.state import State
 from shmprof.daemon.windows import Windows
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.source import Selector, Source
+from shmprof.protocol.status import Status
 from shmprof.protocol.windows import Window
 
 T = TypeVar("T")
@@ -43,6 +45,9 @@ class Keeper:
         self._readings = Readings(state.store, state.builds, config.limits, boot)
         self.ledger = Ledger(state, self._readings, config.limits)
         self.windows = Windows(state, self.ledger, config.limits)
+        self.cursors = Cursors(state, self.ledger, config.limits)
+        self._started_at = time.time()
+        self._has_folded = self._has_checkpointed = True
         self._thread = ThreadPoolExecutor(1, "ledger")
         self._turn = asyncio.Lock()
         self._user_turns: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -68,8 +73,7 @@ class Keeper:
 
     @contextlib.asynccontextmanager
     async def view(self, peer: Peer, selector: Selector) -> AsyncIterator[View]:
-        """No fold happens while this is open. Each user has one place in the queue."""
-        async with self._user_turns[peer.uid], self._turn:
+        async with self.turn(peer):
             regions = self._registry.regions
             ended = await self._census(
                 [r for r in regions.values() if peer.scope in (None, r.owner)]
@@ -105,6 +109,32 @@ class Keeper:
             self._quotas.count_stored(peer.uid, window.size - freed)
             return window
 
+    async def cut(self, peer: Peer, name: str, place: str, host: str) -> bool:
+        async with self.view(peer, Selector()) as view:
+            return await self.change(self.cursors.cut, view, peer, name, place, host)
+
+    async def change(self, job: Callable[..., T], *arguments: object) -> T:
+        """Run a job that changes how much is stored."""
+        result = await self.run(job, *arguments)
+        self._quotas.stored = await self.run(self._state.store.usage)
+        return result
+
+    def status(self, peer: Peer) -> Status:
+        own = [one for owner, one in self._quotas.stored.items() if peer.scope in (None, owner)]
+        return Status(
+            self._started_at,
+            self._has_folded and self._has_checkpointed,
+            sum(usage.series for usage in own),
+            sum(usage.size for usage in own),
+            self._state.store.cursors.listed(peer.scope),
+        )
+
+    @contextlib.asynccontextmanager
+    async def turn(self, peer: Peer) -> AsyncIterator[None]:
+        """No fold happens while this is open. Each user has one place in the queue."""
+        async with self._user_turns[peer.uid], self._turn:
+            yield
+
     async def take_over(self, unfolded: list[Region], folded: list[Region]) -> None:
         """Hold what recovery found, and finish the folds that were cut short."""
         for region in unfolded:
@@ -119,10 +149,10 @@ class Keeper:
         next_retention, size_left = 0.0, 0
         while not self._stopping:
             async with self._turn:
-                await self._attempt(self._sweep())
+                self._has_folded = await self._attempt(self._sweep())
                 now = time.monotonic()
                 if now >= next_checkpoint:
-                    await self._attempt(self._checkpoint())
+                    self._has_checkpointed = await self._attempt(self._checkpoint())
                     next_checkpoint = time.monotonic() + self._config.checkpoint_every
                 size = self._stored_size()
                 retention = self._config.retention
@@ -207,14 +237,12 @@ class Keeper:
             raise
         self._registry.remove(ended)
         self._sweep_at -= len(ended)
-        await self.run(self.ledger.release, ended)
-        self._quotas.stored = await self.run(self._state.store.usage)
+        await self.change(self.ledger.release, ended)
 
     async def _checkpoint(self) -> None:
         regions = list(self._registry.regions.values())
         await self._census([region for region in regions if region.children])
-        await self.run(self.ledger.checkpoint, regions)
-        self._quotas.stored = await self.run(self._state.store.usage)
+        await self.change(self.ledger.checkpoint, regions)
 
     async def _retain(self, tidy: bool) -> None:
         running = {region.writer.source for region in self._registry.regions.values()}
@@ -229,5 +257,4 @@ class Keeper:
         dropped = self._state.builds.drop_claims(
             lambda owner, key, build: (owner, key) in needed or (owner, build) in owned
         )
-        await self.run(self._state.builds.purge, dropped, stored)
-        self._quotas.stored = await self.run(self._state.store.usage)
+        await self.change(self._state.builds.purge, dropped, stored)

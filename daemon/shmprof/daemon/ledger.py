@@ -21,12 +21,12 @@ from shmprof.daemon.readings import Readings
 from shmprof.daemon.region import Region
 from shmprof.daemon.state import State
 from shmprof.daemon.store import Mark
-from shmprof.profile.difference import GOING_ON
-from shmprof.profile.encoding import encode_series
+from shmprof.profile.difference import FORGOTTEN, GOING_ON
+from shmprof.profile.encoding import encode_series, encoded_size
 from shmprof.profile.series import Series, SeriesKey, Totals
 from shmprof.profile.snapshot_file import encode_parts
 from shmprof.protocol.losses import Loss, LossKind, combine_losses
-from shmprof.protocol.manifest import Manifest
+from shmprof.protocol.manifest import Layout, Manifest
 from shmprof.protocol.processes import Listing
 from shmprof.protocol.source import Selector, Source
 
@@ -70,12 +70,16 @@ class View:
         ]
         self.includes_stored = selector.pid is None
         self.unsaved_losses = list(unsaved_losses)
+        self.format: str | None = None
 
     def selecting(self, selector: Selector) -> "View":
         return View(self.owner, selector, self._all_regions, self.ended, self.unsaved_losses)
 
     def shows(self, source: Source) -> bool:
         return self.owner in (None, source.owner) and self.selector.matches_source(source)
+
+    def shows_build(self, layout: Layout) -> bool:
+        return self.format in (None, layout.format) and self.selector.matches_build(layout)
 
 
 class Ledger:
@@ -99,15 +103,20 @@ class Ledger:
         size = 0
         for one in series:
             encoded.append(encode_series(one))
-            size += sum(len(words["values"]) for words in encoded[-1]["segments"].values())
+            size += encoded_size(encoded[-1])
             if (build := one.layout.build) not in manifests:
                 manifests[build] = self._state.builds.manifest(build)
                 size += len(manifests[build].data)
             check_snapshot_size(self._limits, size)
         return encode_parts(encoded, manifests.values(), combine_losses(losses), end, start)
 
-    def series(self, view: View, tally: Tally) -> Iterator[Series]:
-        """It goes source by source, so that few arrays exist at a time."""
+    def series(
+        self, view: View, tally: Tally, settled: Set[SeriesKey] = frozenset()
+    ) -> Iterator[Series]:
+        """
+        It goes source by source, so that few arrays exist at a time. A `settled` series is left out
+        unless its source has a region.
+        """
         work: defaultdict[Source, tuple[list[SeriesKey], list[Region]]] = defaultdict(
             lambda: ([], [])
         )
@@ -118,7 +127,8 @@ class Ledger:
 
         tally.losses += self._stored_losses(view)
         for keys, regions in work.values():
-            for series in self._add_up(keys, regions, view, tally):
+            wanted = [key for key in keys if regions or key not in settled]
+            for series in self._add_up(wanted, regions, view, tally):
                 # One process's counts are no state of the whole series, so their epoch differs.
                 series.epoch = self._store.epoch(series.key) ^ (view.selector.pid or 0)
                 yield series
@@ -136,7 +146,7 @@ class Ledger:
                 tally.going_on += [loss for loss in reading.losses if loss.kind in GOING_ON]
                 tally.running.update(reading.series)
             for series in reading.series.values():
-                if view.selector.matches_build(series.layout):
+                if view.shows_build(series.layout):
                     totals.absorb(series)
         for series in filter(None, map(self._store.counts, stored)):
             if series.key in totals:
@@ -161,7 +171,7 @@ class Ledger:
             key
             for key, _, _ in self._store.series(view.owner)
             if view.shows(key.source)
-            and (not view.selector.build or view.selector.matches_build(layout(key.build)))
+            and (not (view.selector.build or view.format) or view.shows_build(layout(key.build)))
         ]
 
     def _stored_losses(self, view: View) -> list[Loss]:
@@ -233,11 +243,15 @@ class Ledger:
 
     def forget(self, view: View) -> int:
         """End the epochs of the selected series, and return how many there were."""
-        keys = set(self._stored_keys(view))
+        held: set[SeriesKey] = set()
         with self.transaction():
             for region in view.regions:
-                keys |= self._set_floor(region, view)
+                held |= self._set_floor(region, view)
+            keys = held.union(self._stored_keys(view))
             for key in keys:
+                if key in held:
+                    self._store.cursors.unsettle(key)
+                self._tell_cursors(key, FORGOTTEN)
                 if view.includes_stored:
                     self._store.remove_series(key)
                 else:  # what other processes have counted stays
@@ -247,15 +261,26 @@ class Ledger:
                     self._store.remove_losses(source)
         return len(keys)
 
+    def _tell_cursors(self, key: SeriesKey, kind: str) -> None:
+        """The stores that were waiting for counts learn that those are gone."""
+        loss = Loss(key.source, kind, time.time(), detail="before they were pushed")
+        for cursor in self._store.cursors.awaiting(key):
+            self._store.cursors.put_loss(cursor, loss, is_told=False)
+
     def _set_floor(self, region: Region, view: View) -> set[SeriesKey]:
         ended = region in view.ended
         reading = self._readings.everything(region, ended)
         floor, losses = self._store.mark(region.id, Mark.FLOOR)
         chosen = {
-            key: series
+            key: series if view.includes_stored else series.copy()
             for key, series in reading.series.items()
             if view.selector.matches_build(series.layout)
         }
+        for key, series in () if view.includes_stored else chosen.items():
+            leaving = series.copy()
+            if key in floor:
+                leaving.subtract(floor[key])
+            self._store.lower_baselines(leaving)
         floor.update(chosen)
         if not view.selector.build:
             past = (loss for loss in reading.losses if ended or loss.kind not in GOING_ON)
@@ -266,7 +291,8 @@ class Ledger:
     def retain(self, retention: Retention, is_running: Callable[[Source], bool]) -> bool:
         """
         Delete series that have been idle for too long, then the idlest until the rest fits. Those
-        whose source is running are kept. Returns whether any was deleted.
+        whose source is running are kept, and age takes none that a store is waiting for. Returns
+        whether any was deleted.
         """
         now = time.time()
         stored = sorted(self._store.series(None), key=lambda one: one.active_at)
@@ -279,10 +305,15 @@ class Ledger:
                     break
                 if is_running(key.source):
                     continue
+                is_awaited = series_size > 0 and bool(self._store.cursors.awaiting(key))
+                if is_awaited:
+                    if size <= retention.size:
+                        continue
+                    self._tell_cursors(key, LossKind.EVICTED)
                 self._store.remove_series(key)
                 size -= series_size
                 deleted += 1
-                if not expired:
+                if is_awaited or not expired:
                     self._store.add_losses([Loss(key.source, LossKind.EVICTED, now)], now)
             self._store.expire_losses(now - retention.age)
             self._store.windows.expire(now - retention.age)
@@ -297,4 +328,5 @@ class Ledger:
             self._store.windows.remove_unused_rosters()
         for member in self._store.windows.all_rosters():
             owned.add((member.get("owner", int), member.get("build", str)))
-        return owned, {build for _, build in owned} | self._store.marked_builds()
+        others = self._store.marked_builds() | self._store.cursors.pending_builds()
+        return owned, {build for _, build in owned} | others

@@ -48,6 +48,12 @@ def check_window_count(limits: Limits, owner: int, count: int) -> None:
         raise _over(errno.EDQUOT, what, "windows_per_user", limits.windows_per_user, advice)
 
 
+def check_cursor_count(limits: Limits, owner: int, count: int) -> None:
+    if count >= limits.cursors_per_user:
+        what, advice = f"user {owner} pushes to too many stores", "Run `shmprof cursor drop`"
+        raise _over(errno.EDQUOT, what, "cursors_per_user", limits.cursors_per_user, advice)
+
+
 class Quotas:
     def __init__(self, limits: Limits, builds: Builds) -> None:
         self._limits = limits

@@ -20,6 +20,7 @@ from shmprof.daemon.quotas import Quotas
 from shmprof.daemon.registry import Registry
 from shmprof.profile.region_reader import Writer
 from shmprof.protocol import messages
+from shmprof.protocol.cursors import text_field
 from shmprof.protocol.errors import MalformedError, RefusedError, ShmprofError, VersionError
 from shmprof.protocol.fields import Fields, pack
 from shmprof.protocol.losses import LossKind
@@ -198,6 +199,7 @@ class Session:
         self._lent.close()
         keeper = self._services.keeper
         async with keeper.view(self._peer, _selector(message)) as view:
+            view.format = message.fields.optional("format", str)
             payload = await keeper.run(lambda: write_payload(render(view)))
         # The memory is ours, so it is lent only until the next request or the connection's end.
         self._lent.enter_context(payload)
@@ -237,6 +239,37 @@ class Session:
         ledger = self._services.keeper.ledger
         await self._answer(message, lambda view: pack(ledger.listing(view).to_fields()))
 
+    async def _status(self, message: Message) -> None:
+        keeper = self._services.keeper
+        await self._answer(message, lambda _: pack(keeper.status(self._peer).to_fields()))
+
+    async def _cut(self, message: Message) -> None:
+        texts = (text_field(message.fields, name) for name in ("cursor", "place", "host"))
+        is_new = await self._services.keeper.cut(self._peer, *texts)
+        self._connection.send(messages.reply("cut", is_new=is_new))
+
+    async def _pending(self, message: Message) -> None:
+        cursors, name = self._services.keeper.cursors, text_field(message.fields, "cursor")
+        await self._answer(message, lambda _: cursors.pending(self._peer, name))
+
+    async def _change(self, job: Callable[[Peer, str], None], text: str) -> None:
+        async with self._services.keeper.turn(self._peer):
+            await self._services.keeper.change(job, self._peer, text)
+        self._connection.send(messages.reply("done"))
+
+    async def _delivered(self, message: Message) -> None:
+        await self._change(
+            self._services.keeper.cursors.delivered, text_field(message.fields, "id")
+        )
+
+    async def _hold(self, message: Message) -> None:
+        await self._change(self._services.keeper.cursors.hold, text_field(message.fields, "place"))
+
+    async def _drop(self, message: Message) -> None:
+        name = text_field(message.fields, "cursor")
+        await self._change(self._services.keeper.cursors.drop, name)
+        log.info("user %d dropped the cursor %s", self._peer.uid, name)
+
     async def _forget(self, message: Message) -> None:
         selector = _selector(message)
         if selector.window is not None and selector != Selector(window=selector.window):
@@ -266,4 +299,10 @@ _OPERATIONS: dict[str, tuple[Role, Callable[[Session, Message], Awaitable[None]]
     "windows": (Role.CONTROL, Session._windows),
     "start": (Role.CONTROL, Session._start),
     "stop": (Role.CONTROL, Session._stop),
+    "status": (Role.CONTROL, Session._status),
+    "cut": (Role.CONTROL, Session._cut),
+    "pending": (Role.CONTROL, Session._pending),
+    "delivered": (Role.CONTROL, Session._delivered),
+    "hold": (Role.CONTROL, Session._hold),
+    "drop": (Role.CONTROL, Session._drop),
 }

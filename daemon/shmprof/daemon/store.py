@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from shmprof.daemon import cursor_store, window_store
+from shmprof.daemon.cursor_store import SERIES, CursorStore, series_key, source_key
 from shmprof.daemon.database import Database, StateError, seal, unseal
-from shmprof.daemon.window_store import SCHEMA, WindowStore
+from shmprof.daemon.window_store import WindowStore
 from shmprof.profile.encoding import decode_series, encode_series
 from shmprof.profile.series import EPOCH_LIMIT, Series, SeriesKey, Totals
 from shmprof.protocol.errors import MalformedError
-from shmprof.protocol.fields import Fields, pack
+from shmprof.protocol.fields import Fields
 from shmprof.protocol.losses import Loss, combine_losses
 from shmprof.protocol.manifest import Layout
 from shmprof.protocol.source import Source
@@ -37,7 +39,7 @@ MIGRATIONS = [
     );
     CREATE TABLE folded (region INTEGER PRIMARY KEY);
     """
-    + SCHEMA
+    + f"{window_store.SCHEMA}; {cursor_store.SCHEMA}"
 ]
 
 
@@ -67,6 +69,7 @@ class Store:
         self._database = Database(path, MIGRATIONS, "FULL")
         self._rows, self._checked = self._database.rows, self._database.checked
         self.windows = WindowStore(self._database)
+        self.cursors = CursorStore(self._database)
         self._find_layout = find_layout
         self._unsaved_epochs: dict[SeriesKey, int] = {}
         self.instance: str = self._rows("SELECT id FROM instance")[0][0]
@@ -92,7 +95,7 @@ class Store:
         ]
 
     def counts(self, key: SeriesKey) -> Series | None:
-        rows = self._rows(f"SELECT counts FROM series WHERE {_SERIES}", _key(key))
+        rows = self._rows(f"SELECT counts FROM series WHERE {SERIES}", series_key(key))
         if not rows or rows[0][0] is None:
             return None
         try:
@@ -105,7 +108,7 @@ class Store:
 
     def epoch(self, key: SeriesKey) -> int:
         """A series that only live regions have gets one now, which `save_epochs` makes last."""
-        if rows := self._rows(f"SELECT epoch FROM series WHERE {_SERIES}", _key(key)):
+        if rows := self._rows(f"SELECT epoch FROM series WHERE {SERIES}", series_key(key)):
             return int(rows[0][0])
         return self._unsaved_epochs.setdefault(key, secrets.randbelow(EPOCH_LIMIT))
 
@@ -114,7 +117,7 @@ class Store:
             return
         with self.transaction():
             for key, epoch in self._unsaved_epochs.items():
-                row = (*_key(key), epoch, now)
+                row = (*series_key(key), epoch, now)
                 self._rows("INSERT OR IGNORE INTO series VALUES (?,?,?,?,?,NULL)", row)
         self._unsaved_epochs.clear()
 
@@ -123,20 +126,30 @@ class Store:
         if total:
             total.add(series)
         row = (
-            *_key(series.key),
+            *series_key(series.key),
             self.epoch(series.key),
             now,
             seal(encode_series(total or series)),
         )
         self._rows("REPLACE INTO series VALUES (?,?,?,?,?,?)", row)
+        self.cursors.unsettle(series.key)
+
+    def lower_baselines(self, forgotten: Series) -> None:
+        """One process's counts have left their series, and the others' must not seem pushed."""
+        for cursor in self.cursors.covering(forgotten.source.owner):
+            if stored := self.cursors.baseline(cursor, forgotten.key):
+                baseline = decode_series(stored, self._find_layout)
+                baseline.subtract(forgotten)
+                self.cursors.set_baseline(cursor, forgotten.key, encode_series(baseline))
 
     def renew_epoch(self, key: SeriesKey) -> None:
         epoch = secrets.randbelow(EPOCH_LIMIT)
-        self._rows(f"UPDATE series SET epoch=? WHERE {_SERIES}", (epoch, *_key(key)))
+        self._rows(f"UPDATE series SET epoch=? WHERE {SERIES}", (epoch, *series_key(key)))
         self._unsaved_epochs.pop(key, None)
 
     def remove_series(self, key: SeriesKey) -> None:
-        self._rows(f"DELETE FROM series WHERE {_SERIES}", _key(key))
+        self.cursors.remove_series(key)
+        self._rows(f"DELETE FROM series WHERE {SERIES}", series_key(key))
         self._unsaved_epochs.pop(key, None)
 
     def losses(self, owner: int | None) -> list[Loss]:
@@ -146,7 +159,7 @@ class Store:
 
     def add_losses(self, losses: Iterable[Loss], now: float) -> None:
         for loss in combine_losses(losses):
-            key = (*_source_key(loss.source), str(loss.kind))
+            key = (*source_key(loss.source), str(loss.kind))
             rows = self._rows("SELECT loss FROM losses WHERE owner=? AND source=? AND kind=?", key)
             with self._checked():
                 (total,) = combine_losses([*(Loss.from_fields(unseal(r[0])) for r in rows), loss])
@@ -154,13 +167,15 @@ class Store:
             self._rows("REPLACE INTO losses VALUES (?,?,?,?,?)", row)
 
     def remove_losses(self, source: Source) -> None:
-        self._rows("DELETE FROM losses WHERE owner=? AND source=?", _source_key(source))
+        self._rows("DELETE FROM losses WHERE owner=? AND source=?", source_key(source))
 
     def expire_losses(self, before: float) -> None:
-        """A loss stays for as long as the counts that it qualifies."""
+        """A loss stays for as long as the counts that it qualifies, and until it has been cut."""
         self._rows(
             "DELETE FROM losses WHERE active_at < ? AND NOT EXISTS (SELECT 1 FROM series"
-            " WHERE series.owner=losses.owner AND series.source=losses.source)",
+            " WHERE series.owner=losses.owner AND series.source=losses.source)"
+            " AND NOT EXISTS (SELECT 1 FROM cursors WHERE coalesce(scope = losses.owner, 1)"
+            " AND coalesce(cut_at, 0) < losses.active_at)",
             (before,),
         )
 
@@ -215,6 +230,8 @@ class Store:
             " SELECT owner, 1 AS rows, length(counts) AS size FROM series UNION ALL"
             " SELECT owner, 1, length(loss) FROM losses UNION ALL"
             " SELECT owner, 0, size FROM windows UNION ALL"
+            " SELECT owner, 0, length(counts) FROM baselines UNION ALL"
+            " SELECT owner, 0, length(delta) FROM outbox UNION ALL"
             " SELECT owner, 0, length(series) FROM rosters UNION ALL"
             " SELECT owner, 0, length(reading) FROM marks) GROUP BY owner"
         )
@@ -228,14 +245,3 @@ class Store:
     def _source(self, packed: bytes) -> Source:
         with self._checked():
             return Source.from_fields(Fields.unpack(packed))
-
-
-_SERIES = "owner=? AND source=? AND build=?"
-
-
-def _source_key(source: Source) -> tuple[int, bytes]:
-    return source.owner, pack(source.to_fields())
-
-
-def _key(key: SeriesKey) -> tuple[int, bytes, str]:
-    return *_source_key(key.source), key.build

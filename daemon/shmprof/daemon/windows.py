@@ -12,13 +12,12 @@ from shmprof.daemon.config import Limits
 from shmprof.daemon.ledger import Ledger, Tally, View
 from shmprof.daemon.quotas import check_window_count
 from shmprof.daemon.state import State
-from shmprof.profile.difference import losses_since, series_since
+from shmprof.profile.difference import drop_inherited, losses_since, series_since
 from shmprof.profile.encoding import decode_series, encode_series
 from shmprof.profile.series import Series, SeriesKey
 from shmprof.protocol.errors import RefusedError
 from shmprof.protocol.fields import Fields, pack
 from shmprof.protocol.losses import Loss
-from shmprof.protocol.manifest import INHERITED
 from shmprof.protocol.source import Source
 from shmprof.protocol.windows import Window
 
@@ -70,7 +69,7 @@ class Windows:
         series = (
             one
             for one in read or self._stored(user, window, losses)
-            if view.shows(one.source) and view.selector.matches_build(one.layout)
+            if view.shows(one.source) and view.shows_build(one.layout)
         )
         visible = (
             loss for loss in losses if view.shows(loss.source)
@@ -115,9 +114,7 @@ class Windows:
         now = self._ledger.series(view.selecting(window.selector), tally)
         period = (window.started_at, window.stopped_at or time.time())
         for series in series_since(now, _Baseline(reading, self._state), period, ended):
-            # These are lifetime totals, so a window keeps only the fact that there was a fork.
-            if INHERITED in series.segments and series.segments.pop(INHERITED).any():
-                series.segments[INHERITED] = np.zeros(series.layout.words, np.uint64)
+            drop_inherited(series)
             if series.key in tally.running or series.has_counted:
                 yield series
         losses += losses_since(tally.losses, map(Loss.from_fields, reading.records("losses")))

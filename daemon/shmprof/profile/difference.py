@@ -4,10 +4,13 @@ import random
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from shmprof.profile.series import EPOCH_LIMIT, Series, SeriesKey
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.losses import Loss, LossKind, combine_losses
+from shmprof.protocol.manifest import INHERITED, TRACES, VALUES
 
 FORGOTTEN = "forgotten"
 
@@ -48,6 +51,28 @@ def series_since(
         series.epoch = random.Random(f"{series.epoch} {period}").randrange(EPOCH_LIMIT)
         yield series
     losses += [Loss(source, FORGOTTEN, period[1]) for source in {key.source for key in ended}]
+
+
+def advance(baseline: Series | None, now: Series) -> tuple[Series, Series]:
+    """
+    What `now` has beyond the baseline, and the next baseline. That is the sum of all changes so
+    far, so a count that dips and comes back is not handed out again. Changes `baseline`.
+    """
+    change = now.copy()  # its words may be a view of counters that are still running
+    if baseline is None:
+        return change, change
+    # Tables and samples drop entries as they fill, so theirs is the reading itself.
+    bounded = {name: change.segments[name].copy() for name in {VALUES, TRACES} & {*change.segments}}
+    change.subtract(baseline)
+    baseline.add(change)
+    baseline.segments |= bounded
+    return change, baseline
+
+
+def drop_inherited(series: Series) -> None:
+    """Those are lifetime totals, so a period keeps only the fact that there was a fork."""
+    if INHERITED in series.segments and series.segments.pop(INHERITED).any():
+        series.segments[INHERITED] = np.zeros(series.layout.words, np.uint64)
 
 
 def losses_since(later: Iterable[Loss], earlier: Iterable[Loss]) -> list[Loss]:

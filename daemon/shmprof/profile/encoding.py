@@ -72,6 +72,10 @@ def encode_series(series: Series) -> dict[str, Any]:
     }
 
 
+def encoded_size(series: dict[str, Any]) -> int:
+    return sum(len(words["values"]) for words in series["segments"].values())
+
+
 def decode_series(fields: Fields, find_layout: Callable[[str], Layout]) -> Series:
     layout = find_layout(fields.get("build", str))
     stored = fields.map_of("segments", dict)

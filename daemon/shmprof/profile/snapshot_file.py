@@ -2,17 +2,15 @@
 
 import os
 import stat
-import struct
-import zlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from shmprof.profile.encoding import decode_series, encode_series
+from shmprof.profile.frame import Frame
 from shmprof.profile.output import write_output
 from shmprof.profile.region_file import read_region_file
 from shmprof.profile.snapshot import Snapshot
-from shmprof.protocol.errors import MalformedError, ShmprofError, VersionError
-from shmprof.protocol.fields import Fields, pack
+from shmprof.protocol.errors import MalformedError, ShmprofError
 from shmprof.protocol.losses import Loss
 from shmprof.protocol.manifest import Layout, Manifest
 from shmprof.protocol.region import REGION_MAGIC
@@ -20,8 +18,7 @@ from shmprof.protocol.region import REGION_MAGIC
 SNAPSHOT_MAGIC = b"SHMPROFS"
 SNAPSHOT_VERSION = 1
 
-# Magic, version, the payload's CRC-32 and its size.
-_HEADER = struct.Struct("<8sIIQ")
+_FRAME = Frame(SNAPSHOT_MAGIC, SNAPSHOT_VERSION, "snapshot")
 
 Reader = Callable[[bytes, os.stat_result], Snapshot]
 
@@ -51,7 +48,7 @@ def encode_parts(
     started_at: float | None,
 ) -> bytes:
     """For a writer that encodes its series one by one, and never holds all of their arrays."""
-    payload = pack(
+    return _FRAME.encode(
         {
             "taken_at": taken_at,
             "started_at": started_at,
@@ -60,25 +57,10 @@ def encode_parts(
             "losses": [loss.to_fields() for loss in losses],
         }
     )
-    header = _HEADER.pack(SNAPSHOT_MAGIC, SNAPSHOT_VERSION, zlib.crc32(payload), len(payload))
-    return b"".join([header, payload])
 
 
 def decode_snapshot(data: bytes) -> Snapshot:
-    if len(data) < _HEADER.size:
-        raise MalformedError("it is cut short inside its header")
-    magic, version, checksum, size = _HEADER.unpack_from(data)
-    if magic != SNAPSHOT_MAGIC:
-        raise MalformedError("it is not a snapshot")
-    if not 1 <= version <= SNAPSHOT_VERSION:
-        raise VersionError("the snapshot", version, SNAPSHOT_VERSION)
-    payload = memoryview(data)[_HEADER.size :]
-    if len(payload) < size:
-        raise MalformedError(f"it is cut short at {len(data)} of {_HEADER.size + size} bytes")
-    if len(payload) > size or zlib.crc32(payload) != checksum:
-        raise MalformedError("it is damaged: its checksum does not match")
-
-    fields = Fields.unpack(payload)
+    fields = _FRAME.decode(data)
     parsed = map(Manifest.parse, fields.list_of("manifests", bytes))
     manifests = {manifest.layout.build: manifest for manifest in parsed}
 

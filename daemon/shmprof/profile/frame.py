@@ -1,0 +1,37 @@
+"""A msgpack map behind a header that says what it is, and shows whether it is whole."""
+
+import struct
+import zlib
+from typing import Any, NamedTuple
+
+from shmprof.protocol.errors import MalformedError, VersionError
+from shmprof.protocol.fields import Fields, pack
+
+# Magic, version, the payload's CRC-32 and its size.
+_HEADER = struct.Struct("<8sIIQ")
+
+
+class Frame(NamedTuple):
+    magic: bytes
+    version: int
+    what: str
+
+    def encode(self, fields: dict[str, Any]) -> bytes:
+        payload = pack(fields)
+        header = _HEADER.pack(self.magic, self.version, zlib.crc32(payload), len(payload))
+        return b"".join([header, payload])
+
+    def decode(self, data: bytes) -> Fields:
+        if len(data) < _HEADER.size:
+            raise MalformedError("it is cut short inside its header")
+        magic, version, checksum, size = _HEADER.unpack_from(data)
+        if magic != self.magic:
+            raise MalformedError(f"it is not a {self.what}")
+        if not 1 <= version <= self.version:
+            raise VersionError(f"the {self.what}", version, self.version)
+        payload = memoryview(data)[_HEADER.size :]
+        if len(payload) < size:
+            raise MalformedError(f"it is cut short at {len(data)} of {_HEADER.size + size} bytes")
+        if len(payload) > size or zlib.crc32(payload) != checksum:
+            raise MalformedError("it is damaged: its checksum does not match")
+        return Fields.unpack(payload)
