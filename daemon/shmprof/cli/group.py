@@ -6,7 +6,8 @@ import click
 
 COMMANDS = ["daemon", "cc", "cargo", "flags", "run", "attach", "size"]
 COMMANDS += ["ps", "snapshot", "show", "export", "merge", "subtract", "forget"]
-COMMANDS += ["window", "top", "report", "doctor", "completion"]
+COMMANDS += ["window", "top", "report", "doctor"]
+COMMANDS += ["serve", "push", "pull", "sql", "cursor", "completion"]
 
 
 class _LazyGroup(click.Group):

@@ -11,6 +11,8 @@ TYPE_CHECKING = False  # importing typing would slow every compile down
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+_SERVICES = ("daemon", "top", "serve", "push")  # these run until they are stopped
+
 
 def say(kind: str, message: object) -> None:
     print(f"shmprof: {kind}: {printable(str(message))}", file=sys.stderr, flush=True)
@@ -49,12 +51,12 @@ def _dispatch() -> int:
     if name not in ("run", "window"):  # which would pass it on
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy starts threads that we never use
 
-    if name not in ("run", "daemon", "top"):
+    if name not in ("run", "pull", *_SERVICES):
         gc.disable()  # a short command leaves no cycles that are worth looking for
 
     from shmprof.cli.group import cli
 
-    if sys.stderr and sys.stderr.isatty() and name not in ("daemon", "top"):
+    if sys.stderr and sys.stderr.isatty() and name not in _SERVICES:
         from shmprof.cli.progress import with_bar
         from shmprof.profile import progress
 

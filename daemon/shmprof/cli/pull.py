@@ -1,0 +1,61 @@
+"""`shmprof pull`"""
+
+import click
+
+from shmprof.cli.main import say
+from shmprof.cli.options import output_option
+from shmprof.cli.reading import save_and_warn
+from shmprof.cli.store_options import choice_options, place_option, require_extra
+from shmprof.fleet.choice import Choice
+from shmprof.fleet.place import Place
+from shmprof.profile.output import check_output
+from shmprof.protocol.errors import ShmprofError
+
+
+@click.command("pull")
+@place_option("--from")
+@choice_options
+@click.option(
+    "--without",
+    multiple=True,
+    metavar="KEY",
+    help="Drop this label after selecting, and add up the series that only it told apart.",
+)
+@click.option(
+    "--skip-unreadable",
+    is_flag=True,
+    help="Write the rest, with a named loss, if some objects cannot be read.",
+)
+@output_option
+def command(
+    place: Place, choice: Choice, without: tuple[str, ...], skip_unreadable: bool, output: str
+) -> None:
+    """Add up what hosts have pushed into one snapshot.
+
+    \b
+    Example:
+      shmprof pull --from s3://profiles/prod --name web --since 7d -o web.snapshot
+      shmprof export --format profdata -o web.profdata web.snapshot
+    """
+    require_extra("obstore")
+    check_output(output)
+    from shmprof.fleet.pull import pull
+
+    def name_unread(key: str, error: ShmprofError) -> None:
+        say("warning", f"cannot read {place}/{key}: {error}")
+
+    keys = {key.strip() for value in without for key in value.split(",")}
+    pulled = pull(place, choice, keys, name_unread)
+    if pulled.unread and not skip_unreadable:
+        raise ShmprofError(
+            f"{pulled.unread} of {pulled.unread + pulled.deltas} objects cannot be read",
+            "Restore or delete them, or do without their counts with --skip-unreadable.",
+        )
+    if not pulled.snapshot.series:
+        for loss in pulled.snapshot.losses:
+            say("warning", loss)
+        raise ShmprofError(
+            f"no counts in {place} match",
+            "Select less. A push belongs to the moment when it was made, in UTC.",
+        )
+    save_and_warn(pulled.snapshot, output)

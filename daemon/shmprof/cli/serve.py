@@ -1,0 +1,69 @@
+"""`shmprof serve`"""
+
+import click
+
+from shmprof.cli.options import binary_option, socket_option
+
+
+@click.command("serve")
+@socket_option
+@click.option(
+    "--listen",
+    default="127.0.0.1:9477",
+    show_default=True,
+    metavar="ADDRESS",
+    help="HOST:PORT, or a socket's path. Beyond loopback it needs a token and TLS.",
+)
+@click.option("--token-file", metavar="FILE", help="Holds the bearer token that callers must send.")
+@click.option("--tls-cert", metavar="FILE", help="A PEM certificate chain.")
+@click.option("--tls-key", metavar="FILE", help="Its private key, if that is not in the same file.")
+@click.option(
+    "--function",
+    "globs",
+    multiple=True,
+    metavar="GLOB",
+    help="Show these functions' calls in /metrics. May be repeated.",
+)
+@click.option(
+    "--max-samples",
+    type=click.IntRange(1),
+    default=5000,
+    show_default=True,
+    metavar="N",
+    help="The most samples each of named counters, functions, processes and losses.",
+)
+@binary_option
+def command(
+    socket: str | None,
+    listen: str,
+    token_file: str | None,
+    tls_cert: str | None,
+    tls_key: str | None,
+    globs: tuple[str, ...],
+    max_samples: int,
+    binaries: tuple[str, ...],
+) -> None:
+    """Answer HTTP requests for metrics, processes and snapshots.
+
+    It serves /metrics, /healthz, /readyz, /v1/processes and /v1/snapshot, with what its own user
+    may read from the daemon.
+
+    \b
+    Example:
+      shmprof serve --function 'handle_*'
+    """
+    from shmprof.daemon.logs import log_to_stderr
+    from shmprof.fleet.endpoint import Endpoint, load_tls, parse_address, read_token
+    from shmprof.fleet.exposition import Exposition
+    from shmprof.fleet.serve import serve
+
+    if tls_key is not None and tls_cert is None:
+        raise click.UsageError("--tls-key goes with --tls-cert.")
+    try:
+        address = parse_address(listen)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--listen") from None
+    token = None if token_file is None else read_token(token_file)
+    endpoint = Endpoint(address, token, None if tls_cert is None else load_tls(tls_cert, tls_key))
+    log_to_stderr()
+    serve(socket, endpoint, Exposition(globs, binaries, max_samples))

@@ -1,0 +1,30 @@
+"""Which of a store's counts are wanted."""
+
+from dataclasses import dataclass, field
+
+from shmprof.fleet.keys import Stamp, day_of, token
+from shmprof.protocol.source import Selector
+
+
+@dataclass(frozen=True)
+class Choice:
+    """
+    A delta belongs whole to the moment of its cut. Times are in milliseconds, and `until` is just
+    outside the range, so ranges that meet share no delta.
+    """
+
+    selector: Selector = field(default_factory=Selector)
+    hosts: frozenset[str] = frozenset()
+    since: int | None = None
+    until: int | None = None
+
+    def has_day(self, day: str) -> bool:
+        is_early = self.since is not None and day < day_of(self.since)
+        return not is_early and (self.until is None or day <= day_of(self.until))
+
+    def has(self, stamp: Stamp) -> bool:
+        return (
+            (not self.hosts or stamp.host in map(token, self.hosts))
+            and (self.since is None or self.since <= stamp.at)
+            and (self.until is None or stamp.at < self.until)
+        )

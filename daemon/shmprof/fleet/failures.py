@@ -1,0 +1,76 @@
+"""
+What went wrong with a store, in words that hold no secret.
+
+A server's answer can repeat the request with its keys, so only its status and its code are passed
+on. Any other text is cleared of addresses and of all that the environment holds as a secret.
+"""
+
+import os
+import re
+
+from shmprof.fleet.place import Place
+from shmprof.protocol.errors import ShmprofError
+
+_PREFIXES = ("AWS_", "AZURE_", "GOOGLE_", "SERVICE_ACCOUNT", "IDENTITY_")
+_SECRET_NAME = re.compile("KEY|SECRET|TOKEN|SAS|PASSWORD|HEADER")
+_KEYS = {
+    "s3": "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION",
+    "gcs": "GOOGLE_APPLICATION_CREDENTIALS",
+    "azure": "AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY",
+    "directory": "the directory's permissions",
+}
+
+
+class StoreError(ShmprofError):
+    """A store has refused, and is likely to do so again."""
+
+
+class UnreachableError(ShmprofError):
+    """A store cannot answer now, and may do so later."""
+
+
+def _secrets() -> dict[str, str]:
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(_PREFIXES) and _SECRET_NAME.search(name) and value.strip()
+    }
+
+
+def check_secrets() -> None:
+    """A line end comes along when a key is taken from a file, and no header can hold it."""
+    for name, value in _secrets().items():
+        if not value.isprintable() and not value.lstrip().startswith("{"):
+            raise StoreError(f"${name} has a line end or a control character", "Remove that.")
+
+
+def without_secrets(text: str) -> str:
+    for secret in sorted(_secrets().values(), key=len, reverse=True):
+        text = text.replace(secret.strip(), "***")
+    return re.sub(r"(\w+://)(?:\S*@)?([^\s/?#]*)\S*", r"\1\2", text)
+
+
+def explain(place: Place, doing: str, error: BaseException) -> ShmprofError:
+    """Raise the result `from None`, so that no traceback shows the original."""
+    text, start = str(error), f"cannot {doing} {place}"
+    check_keys = f"Check {_KEYS[place.service]}."
+    if status := re.search(r"status code: (\d{3})|with status (\d{3})", text):
+        number = int(status[1] or status[2])
+        code = re.search(r"<Code>(\w{1,64})</Code>", text)
+        cause = f"{start}: it answers {number}" + (f" {without_secrets(code[1])}" if code else "")
+        if number in (408, 409, 429) or number >= 500:
+            return UnreachableError(cause, "Try again later.")
+        if number == 404:
+            return StoreError(cause, "Create the bucket, or correct its name.")
+        return StoreError(cause, f"{check_keys} They must allow listing, reading and writing.")
+    summary, _, details = text.partition("\n\nDebug source:")
+    if place.service == "directory":
+        found = re.search(r"([A-Z][a-z /]+) \(os error \d+\)", summary)
+        reason = getattr(error, "strerror", None) or (found[1] if found else summary)
+        return StoreError(f"{start}: {reason}", "Check the path, its permissions and free space.")
+    reasons = re.findall(r'message: "([^"]*)"|(InvalidCertificate|TimedOut)', details)
+    reason = "".join(reasons[-1]) if reasons else summary.partition("\n")[0]
+    cause = f"{start}: {without_secrets(reason)[:300]}"
+    if re.search(r"(?i)HTTP error|sending request|timed ?out|body|connection", text):
+        return UnreachableError(cause, f"Check the network and the endpoint. {check_keys}")
+    return StoreError(cause, check_keys)

@@ -1,0 +1,101 @@
+"""The objects at a place, through obstore."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import TYPE_CHECKING, NamedTuple
+
+from obstore import exceptions
+from obstore import store as stores
+
+from shmprof.fleet.failures import StoreError, check_secrets, explain
+from shmprof.fleet.place import Place
+from shmprof.profile.output import sync_directory
+
+if TYPE_CHECKING:
+    from obstore.store import ClientConfig, RetryConfig
+
+# For a hiccup. Whoever waits out an outage does so in a way that a signal can end.
+_RETRIES: "RetryConfig" = {"max_retries": 4, "retry_timeout": timedelta(seconds=10)}
+_PAGE = 1000
+
+
+class Listed(NamedTuple):
+    key: str
+    size: int
+
+
+class Objects:
+    """Any thread may use it. A failure is a StoreError or an UnreachableError."""
+
+    def __init__(self, place: Place, create: bool) -> None:
+        self.place = place
+        with self._explained("open"):
+            self._store = self._directory(create) if place.service == "directory" else self._cloud()
+
+    def _directory(self, create: bool) -> "stores.ObjectStore":
+        if create:
+            os.makedirs(self.place.url, exist_ok=True)
+        os.close(os.open(self.place.url, os.O_RDONLY | os.O_DIRECTORY))
+        return stores.LocalStore(self.place.url)
+
+    def _cloud(self) -> "stores.ObjectStore":
+        check_secrets()
+        options: ClientConfig = {"timeout": timedelta(minutes=2)}
+        if endpoint := self.place.endpoint:
+            if not endpoint.startswith(("http://", "https://")) or len(endpoint.split()) > 1:
+                raise StoreError("the endpoint is not a URL", "Write it as https://HOST:PORT.")
+            options["allow_http"] = endpoint.startswith("http://")
+        return stores.from_url(self.place.url, client_options=options, retry_config=_RETRIES)
+
+    @contextlib.contextmanager
+    def _explained(self, doing: str) -> Iterator[None]:
+        try:
+            yield
+        except (exceptions.BaseError, OSError, ValueError) as error:
+            raise explain(self.place, doing, error) from None
+
+    def get(self, key: str) -> bytes | None:
+        """None if there is no such object, or no such bucket."""
+        with self._explained(f"read {key} in"), contextlib.suppress(FileNotFoundError):
+            return bytes(self._store.get(key).bytes())
+        return None
+
+    def size(self, key: str) -> int | None:
+        with self._explained(f"look for {key} in"), contextlib.suppress(FileNotFoundError):
+            return self._store.head(key)["size"]
+        return None
+
+    def put(self, key: str, data: bytes) -> None:
+        """In one request, so that a crash leaves no parts behind."""
+        with self._explained("write to"):
+            self._store.put(key, data, use_multipart=False)
+            self._make_durable(key)
+
+    def put_if_absent(self, key: str, data: bytes) -> None:
+        with self._explained("write to"), contextlib.suppress(exceptions.AlreadyExistsError):
+            self._store.put(key, data, mode="create")
+            self._make_durable(key)
+
+    def _make_durable(self, key: str) -> None:
+        """obstore renames a file into place, and leaves writing it out to the kernel."""
+        if self.place.service == "directory":
+            with open(os.path.join(self.place.url, key), "rb") as file:
+                os.fsync(file.fileno())
+            while key:
+                key = os.path.dirname(key)
+                sync_directory(os.path.join(self.place.url, key))
+
+    def under(self, prefix: str) -> Iterator[Listed]:
+        """In any order, and one page at a time."""
+        with self._explained("list"):
+            for page in self._store.list(prefix, chunk_size=_PAGE):
+                yield from (Listed(one["path"], one["size"]) for one in page)
+
+    def children(self, prefix: str) -> list[str]:
+        """The names of the folders and objects directly under a prefix."""
+        with self._explained("list"):
+            found = self._store.list_with_delimiter(prefix)
+        keys = [*found["common_prefixes"], *(one["path"] for one in found["objects"])]
+        return sorted(key.rpartition("/")[2] for key in keys)

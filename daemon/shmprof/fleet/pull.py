@@ -1,0 +1,181 @@
+"""
+Adding up a store's deltas.
+
+Memory holds the result, a page of the listing and a few objects on their way. It does not grow with
+the number of hosts or deltas.
+"""
+
+import random
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+from shmprof.fleet import keys
+from shmprof.fleet.choice import Choice
+from shmprof.fleet.deltas import open_delta
+from shmprof.fleet.failures import StoreError
+from shmprof.fleet.marker import identify
+from shmprof.fleet.objects import Listed, Objects
+from shmprof.fleet.place import Place
+from shmprof.profile.difference import drop_inherited
+from shmprof.profile.encoding import decode_series
+from shmprof.profile.progress import tracked
+from shmprof.profile.series import EPOCH_LIMIT, Series, Totals
+from shmprof.profile.snapshot import Snapshot
+from shmprof.protocol.errors import MalformedError, ShmprofError
+from shmprof.protocol.fields import Fields
+from shmprof.protocol.losses import Loss, combine_losses
+from shmprof.protocol.manifest import Layout, Manifest
+from shmprof.protocol.source import Source
+
+UNREAD = "unread"
+
+_CONNECTIONS = 16
+_BYTES_AHEAD = 32 << 20
+
+
+@dataclass(frozen=True)
+class Pulled:
+    snapshot: Snapshot
+    deltas: int
+    unread: int
+
+
+def pull(
+    place: Place,
+    choice: Choice,
+    without: Collection[str] = (),
+    on_unread: Callable[[str, ShmprofError], object] = lambda key, error: None,
+) -> Pulled:
+    """
+    Series that differ only in the labels `without` become one. An object that cannot be read adds
+    nothing but a loss, and is passed to `on_unread`. An unreachable store ends it.
+    """
+    objects = Objects(place, create=False)
+    identity = identify(objects, create=False)
+    total = _Sum(objects, choice, without)
+    deltas = unread = 0
+    for key, fetched in _fetch(objects, _chosen(objects, choice)):
+        try:
+            if keys.Stamp.of_key(key) is None:
+                raise MalformedError("its key is not that of a delta")
+            if (data := fetched.result()) is None:
+                raise MalformedError("it has been deleted since it was listed")
+            total.add(open_delta(key, data))
+            deltas += 1
+        except (MalformedError, StoreError) as error:
+            unread += 1
+            total.add_unread(key)
+            on_unread(key, error)
+    return Pulled(total.finish(identity), deltas, unread)
+
+
+def _chosen(objects: Objects, choice: Choice) -> Iterator[Listed]:
+    name = choice.selector.name
+    days = list(filter(choice.has_day, objects.children(keys.DELTAS)))
+    for day in tracked(days, "Reading days"):
+        prefix = f"{keys.DELTAS}/{day}" + (f"/{keys.token(name)}" if name else "")
+        for listed in objects.under(prefix):
+            stamp = keys.Stamp.of_key(listed.key)
+            # Consoles and file managers leave objects of their own in folders.
+            if choice.has(stamp) if stamp else ".delta" in listed.key.rpartition("/")[2]:
+                yield listed
+
+
+def _fetch(
+    objects: Objects, listing: Iterable[Listed]
+) -> Iterator[tuple[str, Future[bytes | None]]]:
+    ahead: deque[tuple[Listed, Future[bytes | None]]] = deque()
+    with ThreadPoolExecutor(_CONNECTIONS) as pool:
+        for listed in listing:
+            ahead.append((listed, pool.submit(objects.get, listed.key)))
+            while len(ahead) > _CONNECTIONS or sum(one.size for one, _ in ahead) > _BYTES_AHEAD:
+                oldest, fetched = ahead.popleft()
+                yield oldest.key, fetched
+        yield from ((listed.key, fetched) for listed, fetched in ahead)
+
+
+class _Sum:
+    def __init__(self, objects: Objects, choice: Choice, without: Collection[str]) -> None:
+        self._objects = objects
+        self._choice = choice
+        self._without = without
+        self._totals = Totals()
+        self._losses: dict[tuple[Source, str], Loss] = {}
+        self._layouts: dict[str, Layout | ShmprofError] = {}
+        self._manifests: dict[str, Manifest] = {}
+        self._start, self._end = float("inf"), 0.0
+
+    def add(self, delta: Fields) -> None:
+        """All of it, or if it raises, none."""
+        selector = self._choice.selector
+
+        def is_wanted(item: Fields) -> bool:
+            return selector.matches_source(Source.from_fields(item))
+
+        chosen = [
+            decode_series(item, self._layout)
+            for item in filter(is_wanted, delta.records("series"))
+            if selector.matches_build(self._layout(item.get("build", str)))
+        ]
+        losses = list(map(Loss.from_fields, filter(is_wanted, delta.records("losses"))))
+        started_at, taken_at = delta.optional("started_at", float), delta.get("taken_at", float)
+        for series in chosen:
+            self._start = min(self._start, started_at or series.since)
+            series.source = self._merged(series.source)
+            self._totals.absorb(series)
+        for loss in losses:
+            self._add_loss(replace(loss, source=self._merged(loss.source)))
+        self._end = max(self._end, taken_at)
+
+    def add_unread(self, key: str) -> None:
+        source = Source(0, self._choice.selector.name or "", self._choice.selector.labels)
+        self._add_loss(Loss(source, UNREAD, self._end, detail=key))
+
+    def _add_loss(self, loss: Loss) -> None:
+        key = (loss.source, loss.kind)
+        (self._losses[key],) = combine_losses(filter(None, [self._losses.get(key), loss]))
+
+    def _merged(self, source: Source) -> Source:
+        labels = tuple(label for label in source.labels if label[0] not in self._without)
+        return source._replace(labels=labels)
+
+    def _layout(self, build: str) -> Layout:
+        if build not in self._layouts:
+            try:
+                manifest = self._manifest(build)
+            except (MalformedError, StoreError) as error:
+                cause = f"its manifest {keys.manifest(build)} cannot be read: {error.cause}"
+                self._layouts[build] = MalformedError(cause, error.remedy)
+            else:
+                self._layouts[build] = manifest.layout
+                if self._choice.selector.matches_build(manifest.layout):
+                    self._manifests[build] = manifest
+        if isinstance(known := self._layouts[build], ShmprofError):
+            raise MalformedError(known.cause, known.remedy)
+        return known
+
+    def _manifest(self, build: str) -> Manifest:
+        data = self._objects.get(keys.manifest(build)) if build.isalnum() else None
+        remedy = "Copy it from builds/ in the state directory of a daemon that has it."
+        if data is None:
+            raise MalformedError("it is missing", remedy)
+        if (manifest := Manifest.parse(data)).layout.build != build:
+            raise MalformedError("its content does not match its name", remedy)
+        return manifest
+
+    def finish(self, store: str) -> Snapshot:
+        is_period = self._choice.since is not None and bool(self._totals)
+        for series in self._totals.values():
+            series.epoch = self._epoch(store, series)
+            if is_period:
+                drop_inherited(series)
+        losses, start = self._losses.values(), self._start if is_period else None
+        return Snapshot.of(self._totals.values(), self._manifests, losses, self._end, start)
+
+    def _epoch(self, store: str, series: Series) -> int:
+        """Pulls that start alike are readings of one sum: they subtract, and do not add up."""
+        scope = (store, sorted(self._choice.hosts), self._choice.since, series.key)
+        merged = [label for label in self._choice.selector.labels if label[0] in self._without]
+        return random.Random(f"{scope} {merged}").randrange(EPOCH_LIMIT)

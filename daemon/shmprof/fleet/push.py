@@ -1,0 +1,108 @@
+"""One push: from a daemon's pending deltas to objects in a store."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from shmprof.control import Collector, Delta
+from shmprof.fleet import keys, tables
+from shmprof.fleet.catalogues import count_functions
+from shmprof.fleet.deltas import encode_delta, stamp_of
+from shmprof.fleet.failures import UnreachableError
+from shmprof.fleet.marker import identify
+from shmprof.fleet.objects import Objects
+from shmprof.fleet.place import Place
+from shmprof.protocol.errors import ShmprofError
+from shmprof.protocol.losses import Loss
+
+log = logging.getLogger(__name__)
+
+_MOST_REMEMBERED = 100_000
+
+
+@dataclass
+class Pushed:
+    series: int = 0
+    objects: int = 0
+    size: int = 0
+
+
+class Pusher:
+    """
+    An object's key depends on its content or on the delta's id, and a delta is pending until all
+    its objects are stored. So a push can stop anywhere, and the next one completes it.
+    """
+
+    def __init__(
+        self, socket: str | None, place: Place, host: str, binaries: Sequence[str] = ()
+    ) -> None:
+        self.place = place
+        self._socket = socket
+        self._host = host
+        self._binaries = binaries
+        self._cursor = ""
+        self._present: set[str] = set()
+        self._pushed = Pushed()
+
+    def push(self) -> Pushed:
+        """When this returns, the store has all that ran before it was called."""
+        self._pushed = Pushed()
+        with Collector.connect(self._socket) as collector:
+            objects = self._open(collector)
+            is_cut = False
+            while True:
+                while delta := collector.pending(self._cursor):
+                    self._upload(objects, delta)
+                    collector.delivered(delta.id)
+                if is_cut:
+                    return self._pushed
+                is_cut = collector.cut(self._cursor, str(self.place), self._host)
+
+    def _open(self, collector: Collector) -> Objects:
+        objects = Objects(self.place, create=True)
+        try:
+            cursor = identify(objects, create=True)
+        except UnreachableError:
+            with contextlib.suppress(ShmprofError):
+                collector.hold(str(self.place))
+            raise
+        if cursor != self._cursor or len(self._present) > _MOST_REMEMBERED:
+            self._cursor, self._present = cursor, set()
+        return objects
+
+    def _upload(self, objects: Objects, delta: Delta) -> None:
+        """What an object refers to is stored before it is."""
+        snapshot, stamp, unlisted = delta.snapshot, stamp_of(delta), list[Loss]()
+        for build, manifest in snapshot.manifests.items():
+            data = manifest.data
+            self._put_once(objects, keys.manifest(build), partial(bytes, data), len(data))
+        for key, data in encode_delta(delta):
+            self._put(objects, key, data)
+        counted = list(count_functions(snapshot, self._binaries, unlisted))
+        for one in counted:
+            encode = partial(tables.encode_functions, one.catalogue)
+            self._put_once(objects, keys.functions(one.catalogue.id), encode)
+        if counted:
+            self._put(objects, stamp.table("counts"), tables.encode_counts(delta, counted))
+        if losses := [*snapshot.losses, *unlisted]:
+            self._put(objects, stamp.table("losses"), tables.encode_losses(delta, losses))
+        for loss in unlisted:
+            log.warning("%s is in no table, since it is %s", loss.source, loss.detail)
+        self._pushed.series += len(snapshot.series)
+
+    def _put_once(
+        self, objects: Objects, key: str, encode: Callable[[], bytes], size: int | None = None
+    ) -> None:
+        """One that has been cut short is replaced."""
+        if key not in self._present:
+            found = objects.size(key)
+            if not found or size not in (None, found):
+                self._put(objects, key, encode())
+            self._present.add(key)
+
+    def _put(self, objects: Objects, key: str, data: bytes) -> None:
+        objects.put(key, data)
+        self._pushed.objects += 1
+        self._pushed.size += len(data)

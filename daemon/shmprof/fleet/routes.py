@@ -1,0 +1,177 @@
+"""The HTTP interface. It only reads, and with the rights of the user who runs it."""
+
+import asyncio
+import errno
+import hmac
+import ipaddress
+import logging
+import os
+import re
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from shmprof.control import AsyncCollector
+from shmprof.fleet.callers import user_at
+from shmprof.fleet.exposition import CONTENT_TYPE, Exposition, page_without_daemon
+from shmprof.protocol.errors import MalformedError, RefusedError, ShmprofError
+from shmprof.protocol.source import Selector, parse_labels
+
+log = logging.getLogger(__name__)
+
+_HEALTH = ("/healthz", "/readyz")
+_READY_SECONDS = 5.0
+_MOST_SNAPSHOTS = 2  # at a time, since each is in memory until it has been sent
+_SEND_SECONDS = 300.0
+_STATUS_OF = {errno.ENOENT: 404, errno.EINVAL: 400, errno.EFBIG: 422, errno.EMSGSIZE: 414}
+
+
+def _failure(status: int, message: str) -> web.Response:
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    return web.json_response({"error": message}, status=status, headers=headers)
+
+
+class Routes:
+    """Each request has a connection of its own, so the daemon can restart at any time."""
+
+    def __init__(self, socket: str | None, token: str | None, exposition: Exposition) -> None:
+        self._socket = socket
+        self._token = token
+        self._exposition = exposition
+        self._scraping = asyncio.Lock()
+        self._snapshots = asyncio.Semaphore(_MOST_SNAPSHOTS)
+        self._last_failure = ""
+
+    def application(self) -> web.Application:
+        application = web.Application(middlewares=[self._guard])
+        for path, handler in {
+            "/healthz": self._alive,
+            "/readyz": self._ready,
+            "/metrics": self._metrics,
+            "/v1/processes": self._processes,
+            "/v1/snapshot": self._snapshot,
+        }.items():
+            application.router.add_get(path, handler, allow_head=handler != self._snapshot)
+        return application
+
+    @web.middleware
+    async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.path not in _HEALTH and (refusal := await self._check(request)) is not None:
+            return refusal
+        try:
+            return await handler(request)
+        except web.HTTPNotFound:
+            return _failure(404, "Ask for /metrics, /v1/processes, /v1/snapshot or /readyz.")
+        except web.HTTPBadRequest as error:
+            return _failure(400, error.text or "")
+        except RefusedError as error:
+            return _failure(_STATUS_OF.get(error.errno, 503), str(error))
+        except ShmprofError as error:
+            return _failure(503, str(error))
+
+    async def _check(self, request: web.Request) -> web.Response | None:
+        if self._token:
+            scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+            is_right = given.isascii() and hmac.compare_digest(given.strip(), self._token)
+            if scheme.lower() == "bearer" and is_right:
+                return None
+            return _failure(401, "Send the token as `Authorization: Bearer TOKEN`.")
+        if (transport := request.transport) is None:
+            return _failure(403, "The connection has closed.")
+        ours, theirs = transport.get_extra_info("sockname"), transport.get_extra_info("peername")
+        if not isinstance(ours, tuple):  # a Unix socket, which its mode guards
+            return None
+        # A web page can point a name of its own at this machine.
+        if not _is_local(request.headers.get("Host", "localhost")):
+            return _failure(403, "Without a token, ask for localhost or a loopback address.")
+        if request.path != "/metrics":
+            user = await asyncio.to_thread(user_at, theirs[:2], ours[:2])
+            if user not in (0, os.geteuid()):
+                return _failure(403, "Other users get only /metrics, unless there is a token.")
+        return None
+
+    async def _alive(self, request: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def _ready(self, request: web.Request) -> web.Response:
+        """Anybody may ask, so the answer names no path."""
+        try:
+            async with await AsyncCollector.connect(self._socket, _READY_SECONDS) as collector:
+                status = await collector.status()
+        except ShmprofError:
+            return web.Response(status=503, text="the daemon does not answer\n")
+        if not status.is_saving:
+            return web.Response(status=503, text="the daemon cannot save its counts\n")
+        return web.Response(text="ok\n")
+
+    async def _metrics(self, request: web.Request) -> web.Response:
+        selector = _selector(request, "name", "label")
+        chosen = (selector.name, dict(selector.labels))
+        async with self._scraping:
+            try:
+                async with await AsyncCollector.connect(self._socket) as collector:
+                    status = await collector.status()
+                    listing = await collector.processes(*chosen)
+                    snapshot = await collector.snapshot(*chosen, format=self._exposition.format)
+            except ShmprofError as error:
+                if str(error) != self._last_failure:
+                    log.warning("%s", error)
+                self._last_failure, page = str(error), page_without_daemon()
+            else:
+                self._last_failure = ""
+                page = await asyncio.to_thread(self._exposition.page, status, listing, snapshot)
+        response = web.Response(body=page, headers={"Content-Type": CONTENT_TYPE})
+        response.enable_compression()
+        return response
+
+    async def _processes(self, request: web.Request) -> web.Response:
+        selector = _selector(request, "name", "label", "pid")
+        async with await AsyncCollector.connect(self._socket) as collector:
+            listing = await collector.processes(selector.name, dict(selector.labels), selector.pid)
+        return web.json_response(listing.to_fields())
+
+    async def _snapshot(self, request: web.Request) -> web.Response:
+        selector = _selector(request, "name", "label", "pid", "build", "window")
+        async with self._snapshots:
+            async with await AsyncCollector.connect(self._socket) as collector:
+                parts = (selector.pid, selector.build, selector.window)
+                data = await collector.snapshot_file(selector.name, dict(selector.labels), *parts)
+            response = web.Response(body=data, content_type="application/octet-stream")
+            try:
+                async with asyncio.timeout(_SEND_SECONDS):
+                    await response.prepare(request)
+                    await response.write_eof()
+            except OSError:  # the caller has left, or does not read
+                if request.transport:
+                    request.transport.abort()
+            return response
+
+
+def _is_local(host: str) -> bool:
+    name = re.sub(r":\d*$", "", host).strip("[]").lower()
+    try:
+        return name == "localhost" or ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return False
+
+
+def _selector(request: web.Request, *allowed: str) -> Selector:
+    """A parameter that is misspelled must not select everything."""
+    query = request.query
+    try:
+        for key, value in query.items():
+            if key not in allowed:
+                raise MalformedError(f"there is no parameter {key}", f"Use {', '.join(allowed)}.")
+            if not value.strip(", ") or (key != "label" and len(query.getall(key)) > 1):
+                raise MalformedError(f"{key} must have one value")
+            if value != value.encode(errors="replace").decode():
+                raise MalformedError(f"{key} is not UTF-8")
+        if not re.fullmatch("[0-9]{1,10}", query.get("pid", "1")):
+            raise MalformedError("pid must be a process id")
+        if not re.fullmatch("[0-9a-fA-F]{4,128}", query.get("build", "0000")):
+            raise MalformedError("build must be at least 4 hex digits")
+        labels = parse_labels(item for one in query.getall("label", ()) for item in one.split(","))
+    except MalformedError as error:
+        raise web.HTTPBadRequest(text=str(error)) from None
+    pid = int(query["pid"]) if "pid" in query else None
+    return Selector(query.get("name"), labels, pid, query.get("build"), query.get("window"))

@@ -1,0 +1,6 @@
+-- A function that ran in any build has run, whatever became of it later.
+SELECT title, file
+FROM totals
+GROUP BY title, file
+HAVING max(amount) = 0 AND count(CASE WHEN release = $new THEN 1 END) > 0
+ORDER BY file, title

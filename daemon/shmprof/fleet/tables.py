@@ -1,0 +1,91 @@
+"""The Parquet tables. docs/store.md describes their columns."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import parquet
+
+from shmprof.control import Delta
+from shmprof.fleet import keys
+from shmprof.fleet.catalogues import Catalogue, Counts, as_text
+from shmprof.formats.demangling import demangle, split_file
+from shmprof.protocol.losses import Loss
+from shmprof.protocol.source import Source
+
+_ORIGIN = [
+    ("taken_at", pa.timestamp("ms", tz="UTC")),
+    ("host", pa.string()),
+    ("delta", pa.string()),
+    ("owner", pa.int64()),
+    ("name", pa.string()),
+    ("labels", pa.map_(pa.string(), pa.string())),
+]
+_NUMBERS = [("function", pa.int32()), ("counter", pa.int32()), ("count", pa.int64())]
+_SERIES = [*_ORIGIN, ("catalogue", pa.string())]
+_LOSSES = [*_ORIGIN, ("kind", pa.string()), ("times", pa.int64()), ("detail", pa.string())]
+_FUNCTIONS = [("catalogue", pa.string()), ("function", pa.int32())] + [
+    (name, pa.string())
+    for name in ("build", "build_id", "format", "measure", "symbol", "title", "path", "file")
+]
+
+# Rows are spelled out in memory before they are encoded, and this many at a time.
+_BATCH = 1 << 17
+
+
+def _schema(columns: list[tuple[str, Any]]) -> Any:
+    fields = [pa.field(name, kind, nullable=False) for name, kind in columns]
+    return pa.schema(fields, metadata={"shmprof.version": str(keys.LAYOUT_VERSION)})
+
+
+def _encode(columns: list[tuple[str, Any]], batches: Iterable[Sequence[Any]]) -> bytes:
+    """Each batch is a sequence of columns."""
+    schema, file = _schema(columns), pa.BufferOutputStream()
+    with parquet.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as out:
+        for batch in batches:
+            out.write_table(pa.table(list(batch), schema=schema))
+    return bytes(file.getvalue())
+
+
+def _origin(delta: Delta, source: Source) -> tuple[object, ...]:
+    when = keys.milliseconds(delta.snapshot.taken_at)
+    return when, delta.host, delta.id, source.owner, source.name, list(source.labels)
+
+
+def encode_functions(catalogue: Catalogue) -> bytes:
+    layout, rows = catalogue.layout, []
+    for number, symbol in enumerate(catalogue.symbols, 1):
+        path, title = (
+            (catalogue.path, symbol)
+            if catalogue.path
+            else (split_file(symbol)[0], demangle(symbol))
+        )
+        module = (layout.build, layout.build_id, layout.format, catalogue.measure)
+        texts = map(as_text, (symbol, title, path, os.path.basename(path)))
+        rows.append((catalogue.id, number, *module, *texts))
+    return _encode(_FUNCTIONS, [list(map(list, zip(*rows, strict=True)))])
+
+
+def encode_counts(delta: Delta, counted: Sequence[Counts]) -> bytes:
+    rows = [(*_origin(delta, one.series.source), one.catalogue.id) for one in counted]
+    series = pa.table(list(map(list, zip(*rows, strict=True))), schema=_schema(_SERIES))
+    owners = np.repeat(np.arange(len(counted)), [len(one.counts) for one in counted])
+    parts = zip(*((one.functions, one.counters, one.counts) for one in counted), strict=True)
+    numbers = list(map(np.concatenate, parts))
+
+    def batches() -> Iterator[list[Any]]:
+        for start in range(0, len(owners), _BATCH):
+            batch = slice(start, start + _BATCH)
+            yield [*series.take(owners[batch]).columns, *(column[batch] for column in numbers)]
+
+    return _encode(_SERIES + _NUMBERS, batches())
+
+
+def encode_losses(delta: Delta, losses: Sequence[Loss]) -> bytes:
+    rows = [
+        (*_origin(delta, one.source), str(one.kind), min(one.times, 2**62), as_text(one.detail))
+        for one in losses
+    ]
+    return _encode(_LOSSES, [list(map(list, zip(*rows, strict=True)))])
