@@ -55,7 +55,6 @@ def push_patiently(pusher: "Pusher", patience: float) -> "Pushed":
 def push_every(pusher: "Pusher", seconds: float, patience: float) -> None:
     """Needs `defer_stop_signals`. Only a store that refuses from the start ends it early."""
     backoff, has_pushed = pauses(), False
-    log.info("pushing to %s every %g s", pusher.place, seconds)
     while True:
         started = time.monotonic()
         try:

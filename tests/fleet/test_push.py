@@ -1,0 +1,316 @@
+"""Each count reaches a store once, whatever happens on the way."""
+
+import itertools
+import os
+import random
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from shmprof.control import Collector
+from shmprof.fleet.objects import Objects
+from shmprof.protocol.errors import RefusedError
+from tests.support.client import RawClient, manifest, region_bytes
+from tests.support.commands import NOBODY, error_of, run, shmprof
+from tests.support.fleet import Service, duckdb_rows, objects_in, pulled, push
+from tests.support.processes import calls_in, loss_kinds, wait_until
+from tests.support.users import as_user
+
+
+def handled(store="store", **choice):
+    return calls_in(pulled(store, **choice))["handler"]
+
+
+class CrashError(Exception):
+    pass
+
+
+def test_only_what_is_new_travels_and_a_manifest_travels_once(start_daemon, start):
+    first, second = start_daemon("first"), start_daemon("second")
+    server = start(env=first.env).do("work 3")
+    assert push(first).objects == 4
+    assert push(first).objects == 0
+    written = {path: path.stat().st_ino for path in objects_in(kind="")}
+    server.do("work 4")
+    start(env=second.env).do("work 5")
+    assert (push(first).objects, push(second, host="other").objects) == (2, 2)
+    assert written == {path: path.stat().st_ino for path in written}
+    assert (handled(), pulled().series[0].runs) == (12, 2)
+
+
+def test_a_crash_after_any_object_is_completed_with_the_same_bytes(daemon, start, monkeypatch):
+    servers = [start(env=daemon.env | {"SHMPROF_NAME": name}) for name in ("a", "b")]
+    put, bytes_of, tally = Objects.put, {}, 0
+
+    def put_and_crash(self, key, data):
+        assert bytes_of.setdefault(key, data) == data
+        put(self, key, data)
+        if next(steps) == last:
+            raise CrashError
+
+    monkeypatch.setattr(Objects, "put", put_and_crash)
+    for last in (0, 1, 2, 3, 0, 1, 2, 3, 4):  # noqa: B007
+        tally += sum(server("work 5") + 5 for server in servers)
+        steps = itertools.count()
+        with pytest.raises(CrashError):
+            push(daemon)
+    daemon.kill()
+    steps, last = itertools.count(), None
+    push(daemon.start())
+    assert handled() == tally
+    query = shmprof("sql", "hottest", "--engine", "duckdb", "--from", "store").stdout
+    assert ["handler", "", "calls", tally] in duckdb_rows(query)
+
+
+def test_a_host_that_is_imaged_anew_adds_to_what_it_pushed_before(daemon, build):
+    run(build.driver(), "work 7", env=daemon.env)
+    push(daemon)
+    daemon.stop()
+    shutil.rmtree(daemon.state)
+    run(build.driver(), "work 2", env=daemon.start().env)
+    push(daemon)
+    assert handled() == 9
+
+
+def test_a_region_lost_after_a_push_hides_no_later_counts(daemon, start, build):
+    server = start(env=daemon.env).do("work 100")
+    push(daemon)
+    daemon.kill()
+    server.kill()
+    run(build.driver(), "work 3", env=daemon.start().env)
+    push(daemon)
+    assert (handled(), loss_kinds(pulled())) == (103, ["unrecovered"])
+
+
+def test_a_count_that_dips_and_comes_back_is_not_pushed_again(daemon):
+    with RawClient(daemon.socket) as client:
+        client.attach(described=manifest(2))
+        for words in ([10, 1], [4, 2], [11, 3]):
+            client.write(region_bytes(words))
+            push(daemon)
+    assert [list(words) for words in pulled().series[0].segments.values()] == [[11, 3]]
+
+
+def test_a_moved_store_gets_nothing_twice_and_a_new_one_gets_all(daemon, start):
+    server = start(env=daemon.env).do("work 3")
+    push(daemon)
+    os.rename("store", "moved")
+    server.do("work 4")
+    push(daemon, f"file://{os.getcwd()}/moved/")
+    push(daemon)
+    assert (handled("moved"), handled(), len(objects_in("moved"))) == (7, 7, 2)
+    Path("store/shmprof-store.json").unlink()
+    assert "has lost its shmprof-store.json" in error_of("push", "--to", "store", env=daemon.env)
+
+
+def test_agents_that_race_while_a_program_counts_push_it_once(daemon, start):
+    server = start(env=daemon.env).do("work 1")
+    server.tell("work 60000000")
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda _: push(daemon), range(30)))
+    server.answer()
+    push(daemon)
+    assert handled() == 60000001
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_any_order_of_work_deaths_restarts_and_pushes_adds_up(start_daemon, start, seed):
+    daemon, dice = start_daemon(backing="file"), random.Random(seed)
+    servers, tally = [start(env=daemon.env)], 0
+    for _ in range(60):
+        amount = dice.randrange(1, 1000)
+        match dice.choices(
+            ["work", "fork", "start", "kill", "push", "restart"], [9, 3, 3, 3, 9, 1]
+        ):
+            case ["work"]:
+                tally += dice.choice(servers)("work", amount) + amount
+            case ["fork"]:
+                tally += dice.choice(servers)("children 2 work", amount) + 2 * amount
+            case ["start"]:
+                servers.append(start(env=daemon.env).do("work 0"))
+            case ["kill"] if len(servers) > 1:
+                servers.pop(dice.randrange(len(servers))).kill()
+            case ["push"]:
+                push(daemon)
+            case ["restart"]:
+                daemon.stop()
+                daemon.start()
+    push(daemon)
+    (ours,), (local,) = pulled().series, daemon.snapshot().series
+    assert (handled(), ours.runs, ours.peak_sum) == (tally, local.runs, local.peak_sum)
+    assert {name: list(words) for name, words in ours.segments.items()} == {
+        name: list(words) for name, words in local.segments.items()
+    }
+
+
+def test_forgetting_takes_nothing_from_the_store_and_names_what_it_never_got(daemon, start, build):
+    run(build.driver(), "work 1", env=daemon.env)
+    daemon.wait_for_folds()
+    push(daemon)
+    daemon.forget()
+    server = start(env=daemon.env).do("work 10")
+    push(daemon)
+    assert (handled(), loss_kinds(pulled())) == (11, [])
+    server.do("work 100")
+    daemon.forget()
+    server.do("work 2")
+    push(daemon)
+    assert (handled(), loss_kinds(pulled())) == (13, ["forgotten"])
+
+
+def test_forgetting_one_process_neither_repeats_nor_hides_the_others(daemon, start):
+    gone, other = start(env=daemon.env), start(env=daemon.env).do("work 1")
+    for _ in range(2):
+        gone.do("work 1000")
+        push(daemon)
+        other.do("work 10")
+        daemon.forget(pid=gone.pid)
+        push(daemon)
+    assert handled() == 2021
+
+
+def test_a_pending_delta_outlasts_its_series(daemon, build):
+    push(daemon)
+    run(build.driver(), "work 6", env=daemon.env)
+    with Collector.connect(daemon.socket) as collector:
+        (cursor,) = collector.status().cursors
+        assert collector.cut(cursor.name, cursor.place, "host")
+        assert not collector.cut(cursor.name, cursor.place, "host")
+        collector.forget()
+    push(daemon)
+    assert handled() == 6
+
+
+def test_a_loss_is_counted_once_and_named_in_every_period_that_it_spoils(daemon, start, build):
+    server = start().do(f"load 0 {build.plugin()}", "unload 0", f"attach {daemon.socket}")
+    push(daemon)
+    middle = round(pulled().taken_at * 1000) + 1
+    assert push(daemon).objects == 0
+    server.do("work 1")
+    push(daemon)
+    assert [(loss.kind, loss.times) for loss in pulled().losses] == [("dropped", 1)]
+    assert loss_kinds(pulled(since=middle)) == ["dropped"]
+    query = "SELECT name, kind, sum(times) FROM 'store/v1/losses/*/*.parquet' GROUP BY ALL"
+    assert duckdb_rows(query) == [["driver", "dropped", 1]]
+
+
+def wait_for_retention(daemon):
+    """A stopped window expires by age too."""
+    with Collector.connect(daemon.socket) as collector:
+        with collector.window("clock"):
+            daemon.wait_for_folds()
+        wait_until(lambda: not collector.windows())
+
+
+def test_age_spares_what_is_not_pushed_until_it_is_or_the_cursor_goes(start_daemon, build):
+    daemon = start_daemon(config="[retention]\nage = 0.1")
+    push(daemon)
+    push(daemon, "abandoned")
+    run(build.driver(), "work 5", env=daemon.env)
+    with RawClient(daemon.socket) as client:
+        client.attach()
+    wait_for_retention(daemon)
+    push(daemon)
+    assert (handled(), loss_kinds(pulled())) == (5, ["unfinished"])
+    wait_for_retention(daemon)
+    assert daemon.calls()["handler"] == 5
+    lines = shmprof("cursor", "list", env=daemon.env).stdout.splitlines()
+    shmprof("cursor", "drop", next(x for x in lines if "abandoned" in x).split()[0], env=daemon.env)
+    wait_until(lambda: not daemon.calls())
+    run(build.driver(), "work 1", env=daemon.env)
+    push(daemon)
+    assert handled() == 6
+
+
+def test_age_spares_counts_for_a_store_that_has_never_answered(start_daemon, build, network):
+    daemon = start_daemon(config="[retention]\nage = 0.1")
+    env = daemon.env | {"AWS_ENDPOINT_URL": "http://127.0.0.1:9"}
+    env |= {"AWS_ACCESS_KEY_ID": "identity", "AWS_SECRET_ACCESS_KEY": "password"}
+    failed = network.shmprof("push", "--to", "s3://b/x", "--patience", 0, env=env, status=1)
+    assert "Connection refused" in failed.stderr
+    run(build.driver(), "work 5", env=daemon.env)
+    wait_for_retention(daemon)
+    assert daemon.calls()["handler"] == 5
+    with Collector.connect(daemon.socket) as collector:
+        collector.cut("its-id", "s3://b/x", "host")
+        assert [cursor.name for cursor in collector.status().cursors] == ["its-id"]
+
+
+def test_an_eviction_is_the_stores_loss_only_if_it_came_before_the_push(start_daemon):
+    daemon = start_daemon(config="[retention]\nsize = 10_000")
+    for name in (b"pushed", b"late", b"third", b"fourth"):
+        with RawClient(daemon.socket) as client:
+            client.attach(name, described=manifest(512))
+            client.write(region_bytes([2**50] * 512))
+        daemon.wait_for_folds()
+        if name == b"pushed":
+            push(daemon)
+    wait_until(lambda: len(daemon.snapshot().losses) == 2)
+    push(daemon)
+    assert [(loss.source.name, loss.kind) for loss in pulled().losses] == [("late", "evicted")]
+
+
+def test_a_large_cut_comes_in_several_deltas(daemon):
+    words = [2**50] * (1 << 21)
+    for name in (b"a", b"b", b"c"):
+        with RawClient(daemon.socket) as client:
+            region = region_bytes(words)
+            client.attach(name, described=manifest(len(words)), size=len(region))
+            client.write(region)
+    push(daemon)
+    assert len({path.name for path in objects_in()}) == 2
+    assert [int(w.min()) for one in pulled().series for w in one.segments.values()] == [2**50] * 3
+
+
+def test_users_share_baselines_and_see_only_their_own_deltas(root, daemon, build):
+    run(build.driver(), "work 1", env=daemon.env)
+    run(build.driver(), "work 20", env=daemon.env, user=NOBODY)
+    with as_user(NOBODY):
+        user = Collector.connect(daemon.socket)
+    with user, Collector.connect(daemon.socket) as admin:
+        user.cut("store", "place", "host")
+        own = user.pending("store")
+        assert calls_in(own.snapshot)["handler"] == 20
+        user.delivered(own.id)
+        admin.cut("store", "place", "host")
+        delta = admin.pending("store")
+        assert calls_in(delta.snapshot)["handler"] == 1
+        assert user.pending("store") is None
+        assert [cursor.owner for cursor in user.status().cursors] == [NOBODY]
+        user.delivered(delta.id)
+        user.drop_cursor("store")
+        assert admin.pending("store").id == delta.id
+        admin.delivered(delta.id)
+        assert (admin.cut("store", "place", "host"), admin.pending("store")) == (True, None)
+
+
+def test_cursors_are_limited_and_checked(start_daemon):
+    daemon = start_daemon(config="[limits]\ncursors_per_user = 1")
+    push(daemon)
+    with pytest.raises(RefusedError, match="cursors_per_user"):
+        push(daemon, "another")
+    with Collector.connect(daemon.socket) as collector, pytest.raises(RefusedError, match="bytes"):
+        collector.cut("", "place", "host")
+    assert "there is no cursor x" in error_of("cursor", "drop", "x", env=daemon.env)
+
+
+def test_an_agent_outlasts_its_daemon_and_pushes_once_more_on_sigterm(daemon, start):
+    server = start(env=daemon.env).do("work 1")
+    daemon.stop()
+    command = ["push", "--to", "store", "--every", "1h"]
+    with Service(*command, ready="Trying again", env=daemon.env) as agent:
+        daemon.start()
+        agent.wait_for("pushed 1 series")
+        server.do("work 2")
+        assert agent.stop() == 0
+    assert handled() == 3
+    assert all(os.uname().nodename.lower() in x.name or "_H" in x.name for x in objects_in())
+
+
+def test_an_agent_pushes_by_the_clock(daemon, start):
+    server = start(env=daemon.env).do("work 1")
+    with Service("push", "--to", "store", "--every", 0.05, ready="pushed", env=daemon.env):
+        server.do("work 2")
+        wait_until(lambda: handled() == 3)
