@@ -54,8 +54,6 @@ def command(
     """
     from shmprof.daemon.logs import log_to_stderr
     from shmprof.fleet.endpoint import Endpoint, load_tls, parse_address, read_token
-    from shmprof.fleet.exposition import Exposition
-    from shmprof.fleet.serve import serve
 
     if tls_key is not None and tls_cert is None:
         raise click.UsageError("--tls-key goes with --tls-cert.")
@@ -66,4 +64,8 @@ def command(
     token = None if token_file is None else read_token(token_file)
     endpoint = Endpoint(address, token, None if tls_cert is None else load_tls(tls_cert, tls_key))
     log_to_stderr()
-    serve(socket, endpoint, Exposition(globs, binaries, max_samples))
+    with endpoint.listening() as listener:
+        from shmprof.fleet.exposition import Exposition
+        from shmprof.fleet.serve import serve
+
+        serve(socket, endpoint, listener, Exposition(globs, binaries, max_samples))

@@ -22,11 +22,13 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
-def serve(socket: str | None, endpoint: Endpoint, exposition: Exposition) -> None:
+def serve(
+    socket: str | None, endpoint: Endpoint, listener: sockets.socket, exposition: Exposition
+) -> None:
     """Until SIGTERM or SIGINT."""
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
 
-    async def run(listener: sockets.socket) -> None:
+    async def run() -> None:
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -40,5 +42,4 @@ def serve(socket: str | None, endpoint: Endpoint, exposition: Exposition) -> Non
         finally:
             await runner.cleanup()
 
-    with endpoint.listening() as listener:
-        asyncio.run(run(listener))
+    asyncio.run(run())

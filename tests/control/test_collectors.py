@@ -1,0 +1,88 @@
+"""The blocking and the asyncio collector, and a client that knows only docs/control.md."""
+
+import asyncio
+import inspect
+import os
+import re
+import sys
+
+import pytest
+
+from shmprof.control import AsyncCollector, Collector
+from shmprof.profile.snapshot_file import decode_snapshot
+from shmprof.protocol.errors import NoDaemonError, RefusedError, ShmprofError
+from tests.support.commands import ROOT, run
+from tests.support.processes import calls_in
+
+
+def test_both_collectors_have_the_same_methods_and_the_page_names_them():
+    def methods(kind):
+        return {
+            name: [one for one in inspect.signature(method).parameters if one != "meanwhile"]
+            for name, method in inspect.getmembers(kind, callable)
+            if not name.startswith("_")
+        }
+
+    assert methods(AsyncCollector) == methods(Collector)
+    page = (ROOT / "docs/control.md").read_text()
+    assert [name for name in methods(Collector) if f"{name}(" not in page] == []
+
+
+def test_tasks_share_one_connection_and_each_gets_its_own_answer(daemon, start):
+    servers = [start(env=daemon.env | {"SHMPROF_NAME": f"n{n}"}).do(f"work {n}") for n in range(5)]
+
+    async def main():
+        async with await AsyncCollector.connect(daemon.socket) as collector:
+            snapshots = await asyncio.gather(*(collector.snapshot(f"n{n}") for n in range(5)))
+            assert [calls_in(one)["handler"] for one in snapshots] == list(range(5))
+            async with collector.window("w", "n1"):
+                servers[1].do("work 20")
+            file = await collector.snapshot_file(window="w")
+            assert calls_in(decode_snapshot(file))["handler"] == 20
+            assert [window.name for window in await collector.windows()] == ["w"]
+            with pytest.raises(RefusedError, match="there is no window x"):
+                await collector.stop_window("x")
+            assert (await collector.snapshot(format="metric")).series == ()
+            assert len((await collector.processes(pid=servers[0].pid)).processes) == 1
+
+            await collector.hold("place")
+            assert await collector.cut("cursor", "place", "host")
+            delta = await collector.pending("cursor")
+            assert (delta.host, calls_in(delta.snapshot)["handler"]) == ("host", 30)
+            await collector.delivered(delta.id)
+            (cursor,) = (await collector.status()).cursors
+            assert (cursor.pending, cursor.pushed_at) == (0, delta.snapshot.taken_at)
+            await collector.drop_cursor("cursor")
+            assert await collector.forget() == 5
+
+    asyncio.run(main())
+
+
+def test_a_late_answer_is_never_taken_for_the_next_one(daemon):
+    async def main():
+        with pytest.raises(NoDaemonError):
+            await AsyncCollector.connect("missing")
+        descriptors = len(os.listdir("/proc/self/fd"))
+        cancelled = await AsyncCollector.connect(daemon.socket)
+        impatient = await AsyncCollector.connect(daemon.socket, timeout=0.01)
+        daemon.freeze()
+        task = asyncio.create_task(cancelled.processes())
+        with pytest.raises(ShmprofError, match="did not answer: timed out"):
+            await impatient.processes()
+        task.cancel()
+        await asyncio.wait([task])
+        daemon.thaw()
+        for collector in (cancelled, impatient):
+            with pytest.raises(ShmprofError, match="did not answer"):
+                await collector.status()
+        assert len(os.listdir("/proc/self/fd")) == descriptors
+
+    asyncio.run(main())
+
+
+def test_the_examples_in_the_page_print_what_ran(daemon, build):
+    run(build.driver(), "work 1234", env=daemon.env | {"SHMPROF_NAME": "web"})
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/control.md").read_text(), re.DOTALL)
+    assert "import shmprof" not in examples[-1] and "from shmprof" not in examples[-1]
+    for example in examples:
+        assert "1234" in run(sys.executable, "-c", example, env=daemon.env).stdout
