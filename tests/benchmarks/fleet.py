@@ -44,7 +44,7 @@ def _real_hosts(directory):
     ours, stock = large_program(directory, "worker.c", FUNCTIONS)
     snapshots, files, times = [], [], []
     with Daemon(directory / "daemon") as daemon:
-        for seed in range(KINDS_OF_HOST):
+        for seed in range(1, KINDS_OF_HOST + 1):
             files.append(directory / f"{seed}.profraw")
             run(stock, "hold", seed, env={"LLVM_PROFILE_FILE": files[-1]})
             process = Driver(ours, "hold", seed, env=daemon.env)

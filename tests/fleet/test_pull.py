@@ -13,7 +13,9 @@ from shmprof.protocol.source import Selector
 from tests.support.commands import PROGRAMS, error_of, run, shmprof
 from tests.support.compilers import CLANG, LLVM_PROFDATA
 from tests.support.fleet import objects_in, pulled, push
+from tests.support.gcc import MAIN_GCC, Gcc
 from tests.support.processes import calls_in, loss_kinds
+from tests.support.python import assert_as_marked, lines_of, samples_in, write
 from tests.support.stock import contents_of, export_lcov, export_profdata, optimised, run_stock
 
 ODD = "../Ünï/'%41 \\\"*?#\x1b[2J"
@@ -60,6 +62,42 @@ def test_lines_around_forks_come_out_as_they_do_on_the_host(daemon, start):
         push(daemon)
     pull()
     assert export_lcov("out") == export_lcov(env=daemon.env)
+
+
+def test_gccs_files_come_out_as_they_do_on_the_host(daemon, build):
+    program = build.driver("-O1", mode="--pgo", compiler=Gcc(MAIN_GCC).cc)
+    for commands in ("setup,cold 3,hot 9", "hot 5,work 2", "work 1"):  # in different orders
+        run(program, commands, env=daemon.env)
+        push(daemon)
+    pull()
+    shmprof("export", "--format", "gcda", "--strict", "-o", "pulled", "out")
+    shmprof("export", "--format", "gcda", "-o", "local", env=daemon.env)
+    (ours,), (local,) = (Path(top).rglob("*.gcda") for top in ("pulled", "local"))
+    assert ours.read_bytes() == local.read_bytes()
+
+
+def test_python_lines_and_named_counters_add_up_and_divide_by_period(daemon, start):
+    script = write(
+        "app.py",
+        """
+        import sys, shmprof.client as client
+        client.attach(source=["."], counts=True)
+        seconds = client.Counter("busy_seconds")
+        for line in sys.stdin:
+            seconds.inc(0.75)  # 3
+            print(0, flush=True)
+        """,
+    )
+    server = start(sys.executable, script, env=daemon.env)
+    for _ in range(3):
+        server("go")
+        push(daemon)
+    whole = pull()
+    assert_as_marked(whole, script)
+    assert samples_in(whole) == {"busy_seconds_total": 2.25}
+    last = pull("--since", f"@{whole.taken_at}")
+    assert samples_in(last) == {"busy_seconds_total": 0.75}
+    assert lines_of(last)[0]["app.py"].lines[5] == 1
 
 
 def test_it_selects_by_name_label_build_and_host(daemon, build):
@@ -124,7 +162,8 @@ def test_every_object_that_cannot_be_read_is_named(daemon, start):
     empty.write_bytes(b"")
     copy = shutil.copy(good, good.with_name(good.name.replace("_host_", "_twin_")))
     backup = shutil.copy(good, f"{good}.bak")
-    good.with_name(".DS_Store").touch()
+    for folder in good.parents[:3]:
+        (folder / ".DS_Store").touch()
     said = failure().splitlines()
     for path, reason in [
         (short, "cut short"),
@@ -139,7 +178,7 @@ def test_every_object_that_cannot_be_read_is_named(daemon, start):
     rest = pull("--skip-unreadable")
     assert (calls_in(rest)["handler"], loss_kinds(rest), rest.losses[0].times) == (1, ["unread"], 6)
     error = shmprof("export", "--format", "profdata", "--strict", "-o", "x", "out", status=1)
-    assert "unread" in error.stderr or "could not be read" in error.stderr
+    assert "driver: " in error.stderr and "v1/deltas/" in error.stderr
 
 
 def test_a_damaged_manifest_is_named_and_the_next_push_mends_it(daemon, start):

@@ -252,6 +252,15 @@ def test_an_eviction_is_the_stores_loss_only_if_it_came_before_the_push(start_da
     assert [(loss.source.name, loss.kind) for loss in pulled().losses] == [("late", "evicted")]
 
 
+def test_a_manifest_that_trips_its_reader_holds_nothing_up(daemon, build, monkeypatch):
+    run(build.driver(), "work 4", env=daemon.env)
+    with monkeypatch.context() as patch:
+        patch.setattr("shmprof.fleet.catalogues.list_functions", lambda *_: 1 / 0)
+        push(daemon)
+    assert handled() == 4
+    assert duckdb_rows("SELECT kind FROM 'store/v1/losses/*/*.parquet'") == [["unlisted"]]
+
+
 def test_a_large_cut_comes_in_several_deltas(daemon):
     words = [2**50] * (1 << 21)
     for name in (b"a", b"b", b"c"):
@@ -305,8 +314,7 @@ def test_an_agent_outlasts_its_daemon_and_pushes_once_more_on_sigterm(daemon, st
         agent.wait_for("pushed 1 series")
         server.do("work 2")
         assert agent.stop() == 0
-    assert handled() == 3
-    assert all(os.uname().nodename.lower() in x.name or "_H" in x.name for x in objects_in())
+    assert handled(hosts={os.uname().nodename}) == 3
 
 
 def test_an_agent_pushes_by_the_clock(daemon, start):

@@ -14,7 +14,7 @@ from tests.support.fleet import clickhouse_rows, duckdb_rows, objects_in, pulled
 from tests.support.gcc import MAIN_GCC, Gcc
 from tests.support.python import write
 
-ODD = "x' OR '1'='1\\' $counts \"é\x1b"
+ODD = "x' OR '1'='1\\' $counts \"\x1bé"
 
 PROGRAM = """
 #include <string.h>
@@ -109,7 +109,7 @@ def test_the_columns_are_those_documented_and_a_series_in_no_table_is_named(daem
     page = Path(ROOT, "docs/store.md").read_text()
     for table in ("functions", "counts", "losses"):
         (file,) = objects_in(kind=table)
-        section = page.partition(f"### {table}\n")[2].partition("\n#")[0]
+        section = page.partition(f"### {table}\n")[2].strip().partition("\n\n")[0]
         cells = " ".join(re.findall(r"(?m)^\| (`.*?) \|", section))
         assert parquet.read_schema(file).names == re.findall(r"`(\w+)`", cells)
         assert parquet.read_metadata(file).metadata[b"shmprof.version"] == b"1"

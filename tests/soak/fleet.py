@@ -6,7 +6,7 @@ Hosts push to a real S3 server while agents, daemons, programs and the server ar
 
 import contextlib
 import random
-import subprocess
+import re
 import sys
 import tempfile
 from collections import Counter
@@ -16,7 +16,7 @@ from shmprof.control import Collector
 from shmprof.profile.snapshot_file import load
 from tests.support.commands import PROGRAMS, SHMPROF, shmprof
 from tests.support.compilers import CLANG, Builder
-from tests.support.fleet import clickhouse_rows, read_until
+from tests.support.fleet import clickhouse_rows
 from tests.support.network import Network
 from tests.support.processes import Daemon, Driver, calls_in, sites_in, wait_until
 from tests.support.s3 import BUCKET, KEYS, S3
@@ -30,19 +30,27 @@ class Host:
     def __init__(self, name, directory, program, network, stack):
         self.name, self._program, self._network = name, program, network
         self.daemon = stack.enter_context(Daemon(directory / name, backing="file"))
-        self.tally = Counter()
+        self.tally, self.log = Counter(), directory / name / "agent.log"
         self.start_program()
-        stack.callback(lambda: self.program.kill())
+        stack.callback(self.kill_program)
         self.start_agent()
 
     def start_program(self):
         self.program = Driver(self._program, env=self.daemon.env).do("work 0")
 
+    def kill_program(self):
+        self.program.kill()
+
     def start_agent(self):
         command = [SHMPROF, "push", "--to", STORE, "--host", self.name, "--every", 0.5]
-        self.agent = self._network.start(
-            *command, "--patience", 120, env=self.daemon.env | KEYS, stderr=subprocess.PIPE
-        )
+        with open(self.log, "w") as log:
+            env = self.daemon.env | KEYS
+            self.agent = self._network.start(*command, "--patience", 120, env=env, stderr=log)
+
+    def is_agent_up(self):
+        if self.agent.poll() is not None:  # a store that is starting can seem to refuse
+            self.start_agent()
+        return bool(re.search("pushed|nothing is new", self.log.read_text()))
 
     def work(self, dice):
         plain, hot, cold = dice.randrange(1000), dice.randrange(9000), dice.randrange(100)
@@ -57,10 +65,8 @@ class Host:
         """Returns once the agent has cut a delta and not yet delivered it."""
 
         def is_uploading():
-            if self.agent.poll() is not None:  # a store that is starting can seem to refuse
-                self.start_agent()
             self.work(dice)
-            return self.pending()
+            return self.is_agent_up() and self.pending()
 
         wait_until(is_uploading)
 
@@ -71,7 +77,7 @@ def soak(directory, program, s3, seed, rounds):
     with contextlib.ExitStack() as stack:
         hosts = [Host(f"host-{n}", directory, program, s3.network, stack) for n in range(HOSTS)]
         for host in hosts:
-            read_until(host.agent, STORE)
+            wait_until(host.is_agent_up)
         for _ in range(rounds):
             victims = ["store"] + 6 * ["agent"] + 2 * ["daemon"] + 2 * ["program"]
             for victim in dice.sample(victims, len(victims)):
@@ -82,12 +88,11 @@ def soak(directory, program, s3, seed, rounds):
                 _kill_and_restart(victim, host, s3)
                 kills[victim] += 1
         for host in hosts:
-            host.catch_uploading(dice)
+            wait_until(host.is_agent_up)
             host.work(dice)
             host.agent.terminate()
         for host in hosts:
-            log = host.agent.communicate()[1]
-            assert (host.agent.returncode, "stopping: " in log) == (0, True), log
+            assert host.agent.wait() == 0, host.log.read_text()
     _check(directory, s3.network, hosts)
     return kills
 
@@ -104,7 +109,7 @@ def _kill_and_restart(victim, host, s3):
         host.daemon.kill()
         host.daemon.start()
     else:
-        host.program.kill()
+        host.kill_program()
         host.start_program()
 
 

@@ -48,5 +48,5 @@ def command(
         raise click.UsageError("`changed` needs two different releases, as --old and --new.")
     if (old and query != "changed") or (new and query == "hottest"):
         raise click.UsageError(f"`{query}` compares no releases. Select one with --label.")
-    texts = (decode_text(os.fsencode(text)) for text in (by, old or "", new or ""))
+    texts = (decode_text(os.fsencode(text)).strip() for text in (by, old or "", new or ""))
     click.echo(Query(engine, place, choice, Releases(*texts) if new else None).render(query, limit))

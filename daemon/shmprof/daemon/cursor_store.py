@@ -114,7 +114,19 @@ class CursorStore:
         self._rows("REPLACE INTO baselines VALUES (?,?,?,?,?)", row)
 
     def settled(self, cursor: str) -> set[SeriesKey]:
-        rows = self._rows("SELECT source, build FROM settled WHERE cursor=?", (cursor,))
+        return self._keys(self._rows("SELECT source, build FROM settled WHERE cursor=?", (cursor,)))
+
+    def awaited(self) -> set[SeriesKey]:
+        """The series with stored counts that some cursor has yet to cut."""
+        query = (
+            "SELECT DISTINCT s.source, s.build FROM cursors c, series s"
+            " WHERE coalesce(c.scope = s.owner, 1) AND s.counts IS NOT NULL AND NOT EXISTS"
+            " (SELECT 1 FROM settled d"
+            " WHERE (d.owner, d.source, d.build, d.cursor) = (s.owner, s.source, s.build, c.name))"
+        )
+        return self._keys(self._rows(query))
+
+    def _keys(self, rows: list[Any]) -> set[SeriesKey]:
         with self._checked():
             return {SeriesKey(Source.from_fields(Fields.unpack(row[0])), row[1]) for row in rows}
 

@@ -291,29 +291,27 @@ class Ledger:
     def retain(self, retention: Retention, is_running: Callable[[Source], bool]) -> bool:
         """
         Delete series that have been idle for too long, then the idlest until the rest fits. Those
-        whose source is running are kept, and age takes none that a store is waiting for. Returns
-        whether any was deleted.
+        whose source is running are kept. Those that a store is waiting for go last, and never for
+        their age. Returns whether any was deleted.
         """
-        now = time.time()
-        stored = sorted(self._store.series(None), key=lambda one: one.active_at)
+        now, awaited = time.time(), self._store.cursors.awaited()
+        stored = self._store.series(None)
+        stored.sort(key=lambda one: (one.key in awaited, one.active_at))
         size = sum(one.size for one in stored)
         deleted = 0
         with self._store.transaction():
             for key, active_at, series_size in stored:
-                expired = active_at < now - retention.age
+                expired = active_at < now - retention.age and key not in awaited
                 if not expired and size <= retention.size:
                     break
                 if is_running(key.source):
                     continue
-                is_awaited = series_size > 0 and bool(self._store.cursors.awaiting(key))
-                if is_awaited:
-                    if size <= retention.size:
-                        continue
+                if key in awaited:
                     self._tell_cursors(key, LossKind.EVICTED)
                 self._store.remove_series(key)
                 size -= series_size
                 deleted += 1
-                if is_awaited or not expired:
+                if not expired:
                     self._store.add_losses([Loss(key.source, LossKind.EVICTED, now)], now)
             self._store.expire_losses(now - retention.age)
             self._store.windows.expire(now - retention.age)

@@ -195,12 +195,19 @@ class Session:
             raise RefusedError(errno.EBUSY, "the last answer has not been read", "Read it first.")
 
     async def _answer(self, message: Message, render: Callable[[View], bytes]) -> None:
+        async with self._services.keeper.view(self._peer, _selector(message)) as view:
+            view.format = message.fields.optional("format", str)
+            await self._lend(lambda: render(view))
+
+    async def _answer_from_store(self, render: Callable[[], bytes]) -> None:
+        """It looks at no region, and so takes no longer when there are many."""
+        async with self._services.keeper.turn(self._peer):
+            await self._lend(render)
+
+    async def _lend(self, render: Callable[[], bytes]) -> None:
         self._require_reader()
         self._lent.close()
-        keeper = self._services.keeper
-        async with keeper.view(self._peer, _selector(message)) as view:
-            view.format = message.fields.optional("format", str)
-            payload = await keeper.run(lambda: write_payload(render(view)))
+        payload = await self._services.keeper.run(lambda: write_payload(render()))
         # The memory is ours, so it is lent only until the next request or the connection's end.
         self._lent.enter_context(payload)
         self._lent.callback(os.ftruncate, payload.fileno(), 0)
@@ -222,7 +229,7 @@ class Session:
             )
 
     async def _windows(self, message: Message) -> None:
-        await self._answer(message, lambda _: self._services.keeper.windows.listing(self._peer.uid))
+        await self._answer_from_store(lambda: self._services.keeper.windows.listing(self._peer.uid))
 
     async def _start(self, message: Message) -> None:
         selector, again = _selector(message), bool(message.fields.optional("restart", bool))
@@ -241,7 +248,7 @@ class Session:
 
     async def _status(self, message: Message) -> None:
         keeper = self._services.keeper
-        await self._answer(message, lambda _: pack(keeper.status(self._peer).to_fields()))
+        await self._answer_from_store(lambda: pack(keeper.status(self._peer).to_fields()))
 
     async def _cut(self, message: Message) -> None:
         texts = (text_field(message.fields, name) for name in ("cursor", "place", "host"))
@@ -250,7 +257,7 @@ class Session:
 
     async def _pending(self, message: Message) -> None:
         cursors, name = self._services.keeper.cursors, text_field(message.fields, "cursor")
-        await self._answer(message, lambda _: cursors.pending(self._peer, name))
+        await self._answer_from_store(lambda: cursors.pending(self._peer, name))
 
     async def _change(self, job: Callable[[Peer, str], None], text: str) -> None:
         async with self._services.keeper.turn(self._peer):

@@ -7,6 +7,7 @@ the numbers belong to a catalogue, which is a hash of the build and of all that 
 
 import hashlib
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -21,6 +22,7 @@ from shmprof.formats.python import module as python
 from shmprof.profile.arrays import Indices
 from shmprof.profile.series import Series
 from shmprof.profile.snapshot import Snapshot
+from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.fields import pack
 from shmprof.protocol.losses import Loss
 from shmprof.protocol.manifest import Layout
@@ -57,23 +59,38 @@ def as_text(name: str) -> str:
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 
-def count_functions(
-    snapshot: Snapshot, binaries: Sequence[str], losses: list[Loss]
-) -> Iterator[Counts]:
-    """A series whose functions cannot be listed here adds to `losses`."""
-    code = tuple(one for one in snapshot.series if one.layout.format != metrics.FORMAT)
-    builds = llvm.Catalogue(snapshot, binaries)
-    listings = list_functions(replace(snapshot, series=code), binaries)
-    for series, listed in zip(code, listings, strict=True):
+def count_functions(snapshot: Snapshot, binaries: Sequence[str]) -> tuple[list[Counts], list[Loss]]:
+    """A series whose functions cannot be listed here becomes a loss."""
+    by_build: defaultdict[str, list[Series]] = defaultdict(list)
+    for series in snapshot.series:
+        if series.layout.format != metrics.FORMAT:
+            by_build[series.layout.build].append(series)
+    counted: list[Counts] = []
+    losses: list[Loss] = []
+    for own in by_build.values():
+        try:
+            counted += list(_count_build(replace(snapshot, series=tuple(own)), binaries))
+        # A manifest is a client's word, and a delta that cannot be pushed holds up all later ones.
+        except Exception as error:
+            cause = error.cause if isinstance(error, ShmprofError) else f"unreadable ({error!r})"
+            losses += [Loss(one.source, UNLISTED, snapshot.taken_at, detail=cause) for one in own]
+    return counted, losses
+
+
+def _count_build(snapshot: Snapshot, binaries: Sequence[str]) -> Iterator[Counts]:
+    builds, known = llvm.Catalogue(snapshot, binaries), dict[str, Catalogue]()
+    for series, listed in zip(snapshot.series, list_functions(snapshot, binaries), strict=True):
         if listed.kind.startswith("unreadable"):
-            losses.append(Loss(series.source, UNLISTED, snapshot.taken_at, detail=listed.kind))
-        elif listed.names:
-            catalogue = _catalogue(snapshot, series, listed)
-            if (series.layout.format, listed.measure) == (llvm.FORMAT, "peak"):
-                yield _numbered(series, catalogue, *_every_counter(builds, series))
-            else:
-                counts = np.array([min(max(count, 0), _LARGEST) for count in listed.counts])
-                yield _numbered(series, catalogue, listed.names, np.ones_like(counts), counts)
+            raise ShmprofError(listed.kind)
+        if not listed.names:
+            continue
+        catalogue = _catalogue(snapshot, series, listed)
+        catalogue = known.setdefault(catalogue.id, catalogue)
+        if (series.layout.format, listed.measure) == (llvm.FORMAT, "peak"):
+            yield _numbered(series, catalogue, *_every_counter(builds, series))
+        else:
+            counts = np.array([min(max(count, 0), _LARGEST) for count in listed.counts])
+            yield _numbered(series, catalogue, listed.names, np.ones_like(counts), counts)
 
 
 def _catalogue(snapshot: Snapshot, series: Series, listed: Functions) -> Catalogue:

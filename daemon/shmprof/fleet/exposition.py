@@ -125,7 +125,7 @@ class Exposition:
         known, self._matching = self._matching, {}
         amounts: list[tuple[tuple[str, Labels], int]] = []
         for series, listed in zip(code, listings, strict=True):
-            if listed.measure == "ran":
+            if listed.measure not in ("calls", "peak"):
                 continue
             key = (series.layout.build, listed.kind)
             if key not in known:

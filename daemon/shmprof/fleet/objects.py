@@ -2,9 +2,10 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from obstore import exceptions
 from obstore import store as stores
@@ -16,6 +17,10 @@ from shmprof.profile.output import sync_directory
 if TYPE_CHECKING:
     from obstore.store import ClientConfig, RetryConfig
 
+T = TypeVar("T")
+
+CONNECTIONS = 16
+
 # For a hiccup. Whoever waits out an outage does so in a way that a signal can end.
 _RETRIES: "RetryConfig" = {"max_retries": 4, "retry_timeout": timedelta(seconds=10)}
 _PAGE = 1000
@@ -24,6 +29,12 @@ _PAGE = 1000
 class Listed(NamedTuple):
     key: str
     size: int
+
+
+def in_parallel(job: Callable[[str], T], keys: Iterable[str]) -> list[T]:
+    """A Python program has a build for each file. A failure cancels what has not begun."""
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
+        return list(pool.map(job, keys))
 
 
 class Objects:

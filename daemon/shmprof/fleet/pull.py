@@ -16,7 +16,7 @@ from shmprof.fleet.choice import Choice
 from shmprof.fleet.deltas import open_delta
 from shmprof.fleet.failures import StoreError
 from shmprof.fleet.marker import identify
-from shmprof.fleet.objects import Listed, Objects
+from shmprof.fleet.objects import CONNECTIONS, Listed, Objects, in_parallel
 from shmprof.fleet.place import Place
 from shmprof.profile.difference import drop_inherited
 from shmprof.profile.encoding import decode_series
@@ -31,7 +31,6 @@ from shmprof.protocol.source import Source
 
 UNREAD = "unread"
 
-_CONNECTIONS = 16
 _BYTES_AHEAD = 32 << 20
 
 
@@ -87,10 +86,10 @@ def _fetch(
     objects: Objects, listing: Iterable[Listed]
 ) -> Iterator[tuple[str, Future[bytes | None]]]:
     ahead: deque[tuple[Listed, Future[bytes | None]]] = deque()
-    with ThreadPoolExecutor(_CONNECTIONS) as pool:
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
         for listed in listing:
             ahead.append((listed, pool.submit(objects.get, listed.key)))
-            while len(ahead) > _CONNECTIONS or sum(one.size for one, _ in ahead) > _BYTES_AHEAD:
+            while len(ahead) > CONNECTIONS or sum(one.size for one, _ in ahead) > _BYTES_AHEAD:
                 oldest, fetched = ahead.popleft()
                 yield oldest.key, fetched
         yield from ((listed.key, fetched) for listed, fetched in ahead)
@@ -114,9 +113,12 @@ class _Sum:
         def is_wanted(item: Fields) -> bool:
             return selector.matches_source(Source.from_fields(item))
 
+        items = list(filter(is_wanted, delta.records("series")))
+        if unknown := {item.get("build", str) for item in items} - self._layouts.keys():
+            in_parallel(self._learn, unknown)
         chosen = [
             decode_series(item, self._layout)
-            for item in filter(is_wanted, delta.records("series"))
+            for item in items
             if selector.matches_build(self._layout(item.get("build", str)))
         ]
         losses = list(map(Loss.from_fields, filter(is_wanted, delta.records("losses"))))
@@ -130,7 +132,8 @@ class _Sum:
         self._end = max(self._end, taken_at)
 
     def add_unread(self, key: str) -> None:
-        source = Source(0, self._choice.selector.name or "", self._choice.selector.labels)
+        selector = self._choice.selector
+        source = Source(0, selector.name or key.split("/")[-2], selector.labels)
         self._add_loss(Loss(source, UNREAD, self._end, detail=key))
 
     def _add_loss(self, loss: Loss) -> None:
@@ -141,17 +144,18 @@ class _Sum:
         labels = tuple(label for label in source.labels if label[0] not in self._without)
         return source._replace(labels=labels)
 
+    def _learn(self, build: str) -> None:
+        try:
+            manifest = self._manifest(build)
+        except (MalformedError, StoreError) as error:
+            cause = f"its manifest {keys.manifest(build)} cannot be read: {error.cause}"
+            self._layouts[build] = MalformedError(cause, error.remedy)
+        else:
+            self._layouts[build] = manifest.layout
+            if self._choice.selector.matches_build(manifest.layout):
+                self._manifests[build] = manifest
+
     def _layout(self, build: str) -> Layout:
-        if build not in self._layouts:
-            try:
-                manifest = self._manifest(build)
-            except (MalformedError, StoreError) as error:
-                cause = f"its manifest {keys.manifest(build)} cannot be read: {error.cause}"
-                self._layouts[build] = MalformedError(cause, error.remedy)
-            else:
-                self._layouts[build] = manifest.layout
-                if self._choice.selector.matches_build(manifest.layout):
-                    self._manifests[build] = manifest
         if isinstance(known := self._layouts[build], ShmprofError):
             raise MalformedError(known.cause, known.remedy)
         return known

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from shmprof.control import Collector, Delta
 from shmprof.fleet import keys, tables
@@ -12,10 +13,9 @@ from shmprof.fleet.catalogues import count_functions
 from shmprof.fleet.deltas import encode_delta, stamp_of
 from shmprof.fleet.failures import UnreachableError
 from shmprof.fleet.marker import identify
-from shmprof.fleet.objects import Objects
+from shmprof.fleet.objects import Objects, in_parallel
 from shmprof.fleet.place import Place
 from shmprof.protocol.errors import ShmprofError
-from shmprof.protocol.losses import Loss
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +27,13 @@ class Pushed:
     series: int = 0
     objects: int = 0
     size: int = 0
+
+
+class _Shared(NamedTuple):
+    """An object that other hosts may have stored, with its size if that is the same for all."""
+
+    encode: Callable[[], bytes]
+    size: int | None
 
 
 class Pusher:
@@ -74,35 +81,34 @@ class Pusher:
 
     def _upload(self, objects: Objects, delta: Delta) -> None:
         """What an object refers to is stored before it is."""
-        snapshot, stamp, unlisted = delta.snapshot, stamp_of(delta), list[Loss]()
-        for build, manifest in snapshot.manifests.items():
-            data = manifest.data
-            self._put_once(objects, keys.manifest(build), partial(bytes, data), len(data))
-        for key, data in encode_delta(delta):
-            self._put(objects, key, data)
-        counted = list(count_functions(snapshot, self._binaries, unlisted))
+        snapshot, stamp = delta.snapshot, stamp_of(delta)
+        counted, unlisted = count_functions(snapshot, self._binaries)
+        shared = {
+            keys.manifest(build): _Shared(partial(bytes, manifest.data), len(manifest.data))
+            for build, manifest in snapshot.manifests.items()
+        }
         for one in counted:
             encode = partial(tables.encode_functions, one.catalogue)
-            self._put_once(objects, keys.functions(one.catalogue.id), encode)
+            shared[keys.functions(one.catalogue.id)] = _Shared(encode, None)
+        own = dict(encode_delta(delta))
         if counted:
-            self._put(objects, stamp.table("counts"), tables.encode_counts(delta, counted))
+            own[stamp.table("counts")] = tables.encode_counts(delta, counted)
         if losses := [*snapshot.losses, *unlisted]:
-            self._put(objects, stamp.table("losses"), tables.encode_losses(delta, losses))
+            own[stamp.table("losses")] = tables.encode_losses(delta, losses)
+
+        def put_once(key: str) -> int:
+            """One that has been cut short is replaced. Returns the bytes that were sent."""
+            found = objects.size(key)
+            if found and shared[key].size in (None, found):
+                return 0
+            objects.put(key, data := shared[key].encode())
+            return len(data)
+
+        sent = list(filter(None, in_parallel(put_once, shared.keys() - self._present)))
+        self._present.update(shared)
+        in_parallel(lambda key: objects.put(key, own[key]), own)
         for loss in unlisted:
             log.warning("%s is in no table, since it is %s", loss.source, loss.detail)
         self._pushed.series += len(snapshot.series)
-
-    def _put_once(
-        self, objects: Objects, key: str, encode: Callable[[], bytes], size: int | None = None
-    ) -> None:
-        """One that has been cut short is replaced."""
-        if key not in self._present:
-            found = objects.size(key)
-            if not found or size not in (None, found):
-                self._put(objects, key, encode())
-            self._present.add(key)
-
-    def _put(self, objects: Objects, key: str, data: bytes) -> None:
-        objects.put(key, data)
-        self._pushed.objects += 1
-        self._pushed.size += len(data)
+        self._pushed.objects += len(sent) + len(own)
+        self._pushed.size += sum(sent) + sum(map(len, own.values()))

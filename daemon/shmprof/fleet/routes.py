@@ -39,6 +39,7 @@ class Routes:
         self._token = token
         self._exposition = exposition
         self._scraping = asyncio.Lock()
+        self._probing = asyncio.Lock()
         self._snapshots = asyncio.Semaphore(_MOST_SNAPSHOTS)
         self._last_failure = ""
 
@@ -94,11 +95,15 @@ class Routes:
         return web.Response(text="ok\n")
 
     async def _ready(self, request: web.Request) -> web.Response:
-        """Anybody may ask, so the answer names no path."""
+        """Anybody may ask, so the daemon gets one such request at a time, and no path is named."""
         try:
-            async with await AsyncCollector.connect(self._socket, _READY_SECONDS) as collector:
+            async with (
+                asyncio.timeout(_READY_SECONDS),
+                self._probing,
+                await AsyncCollector.connect(self._socket) as collector,
+            ):
                 status = await collector.status()
-        except ShmprofError:
+        except (ShmprofError, TimeoutError):
             return web.Response(status=503, text="the daemon does not answer\n")
         if not status.is_saving:
             return web.Response(status=503, text="the daemon cannot save its counts\n")
