@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from shmprof.profile.arrays import Words
 from shmprof.profile.series import EPOCH_LIMIT, Series, SeriesKey
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.losses import Loss, LossKind, combine_losses
-from shmprof.protocol.manifest import INHERITED, TRACES, VALUES
+from shmprof.protocol.manifest import INHERITED, TRACES, VALUES, Rule
 
 FORGOTTEN = "forgotten"
 
@@ -63,10 +64,22 @@ def advance(baseline: Series | None, now: Series) -> tuple[Series, Series]:
         return change, change
     # Tables and samples drop entries as they fill, so theirs is the reading itself.
     bounded = {name: change.segments[name].copy() for name in {VALUES, TRACES} & {*change.segments}}
+    # A later process can lower a "first", which subtraction would hide.
+    firsts = {
+        name: _lowered(change.segments[name], baseline.segments[name])
+        for name, rule in now.layout.rules.items()
+        if rule == Rule.FIRST
+    }
     change.subtract(baseline)
+    change.segments |= firsts
     baseline.add(change)
     baseline.segments |= bounded
     return change, baseline
+
+
+def _lowered(now: Words, before: Words) -> Words:
+    lowered: Words = now * ((before == 0) | (now < before))
+    return lowered
 
 
 def drop_inherited(series: Series) -> None:
