@@ -1,12 +1,14 @@
 """Each count reaches a store once, whatever happens on the way."""
 
 import itertools
+import mmap
 import os
 import random
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from shmprof.control import Collector
@@ -38,6 +40,29 @@ def test_only_what_is_new_travels_and_a_manifest_travels_once(start_daemon, star
     assert (push(first).objects, push(second, host="other").objects) == (2, 2)
     assert written == {path: path.stat().st_ino for path in written}
     assert (handled(), pulled().series[0].runs) == (12, 2)
+
+
+def test_a_process_that_comes_and_goes_between_two_pushes_is_in_the_second(daemon, build):
+    for amount in (1, 10):
+        run(build.driver(), f"work {amount}", env=daemon.env)
+        daemon.wait_for_folds()
+        push(daemon)
+    assert handled() == 11
+
+
+def test_counters_that_change_under_the_daemons_mapping_are_cut_once(daemon):
+    length = 1 << 17  # from this size on, the daemon reads a region in place
+    region = region_bytes([1] * length)
+    with RawClient(daemon.socket) as client, ThreadPoolExecutor(1) as pool:
+        client.attach(described=manifest(length), size=len(region))
+        client.write(region)
+        words = np.frombuffer(mmap.mmap(client.region.fileno(), 0), np.uint64)[-length:]
+        pushes = pool.submit(lambda: [push(daemon) for _ in range(10)])
+        while not pushes.done():
+            words += 1
+        assert len(pushes.result()) == 10
+        push(daemon)
+    assert np.array_equal(pulled().series[0].segments["counters"], words)
 
 
 def test_a_crash_after_any_object_is_completed_with_the_same_bytes(daemon, start, monkeypatch):
