@@ -14,7 +14,7 @@ import pytest
 from shmprof.control import Collector
 from shmprof.fleet.objects import Objects
 from shmprof.protocol.errors import RefusedError
-from tests.support.client import RawClient, manifest, region_bytes
+from tests.support.client import PAGE, RawClient, manifest, region_bytes
 from tests.support.commands import NOBODY, error_of, run, shmprof
 from tests.support.fleet import Service, duckdb_rows, objects_in, pulled, push
 from tests.support.processes import calls_in, loss_kinds, wait_until
@@ -56,7 +56,7 @@ def test_counters_that_change_under_the_daemons_mapping_are_cut_once(daemon):
     with RawClient(daemon.socket) as client, ThreadPoolExecutor(1) as pool:
         client.attach(described=manifest(length), size=len(region))
         client.write(region)
-        words = np.frombuffer(mmap.mmap(client.region.fileno(), 0), np.uint64)[-length:]
+        words = np.frombuffer(mmap.mmap(client.region.fileno(), 0), np.uint64, length, 2 * PAGE)
         pushes = pool.submit(lambda: [push(daemon) for _ in range(10)])
         while not pushes.done():
             words += 1
