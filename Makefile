@@ -11,7 +11,7 @@ export PATH := $(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
 .NOTPARALLEL:
-.PHONY: demo test test-wide lint format bench chaos fuzz clean
+.PHONY: demo test test-wide lint format bench chaos soak fuzz clean
 
 demo: packages-demo $(LIBRARY)
 	python deploy/demo/demo.py
@@ -39,6 +39,10 @@ bench: packages-bench $(LIBRARY)
 
 chaos: packages-demo $(LIBRARY)
 	python -m tests.soak.chaos $(SEED)
+
+soak: packages-wide $(LIBRARY)
+	EXPORTS=100 $(PYTEST) -s tests/servers/test_redis_gcc.py
+	python -m tests.soak.fleet
 
 fuzz: packages-demo $(LIBRARY)
 	python -m pip install --quiet atheris

@@ -1,14 +1,4 @@
-"""
-Between a series and its objects.
-
-A manifest's body is a map of four tables, in 32-bit words but for the paths:
-
-- `objects`: version, stamp, checksum, a bit for each kind that it has, and its number of functions
-- `paths`: each object's .gcda, ended by a zero byte
-- `functions`: the rows of `Object.functions`
-- `arrays`: for each kind of each function that is present, its length and its first word in the
-  kind's segment, or the same in sites
-"""
+"""Between a series and its objects. docs/protocol.md has the tables of a manifest's body."""
 
 import os
 from collections.abc import Iterator
