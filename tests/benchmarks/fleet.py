@@ -59,7 +59,7 @@ def _real_hosts(directory):
 def _simulate(directory, hosts, snapshots):
     """A store in which each host has pushed what one of the real ones did."""
     store, real = directory / f"store-{hosts}", directory / "real"
-    objects, tables = Objects(Place.parse(str(store)), create=True), objects_in(real, "counts")
+    objects, tables = Objects(Place.parse(str(store)), writing=True), objects_in(real, "counts")
     shared = [*objects_in(real, "manifests"), *objects_in(real, "functions"), *real.glob("*.json")]
     for path in shared:
         objects.put(str(path.relative_to(real)), path.read_bytes())

@@ -12,10 +12,11 @@ from tests.support.s3 import KEY_ID, KEYS, SECRET
 
 ECHO = """
 import http.server, sys
+statuses = sys.argv[1].split()  # the last one stays
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         body = f"<Error><Code>{sys.argv[2]}</Code><Request>{self.path}{self.headers}</Request>"
-        self.send_response(int(sys.argv[1]))
+        self.send_response(int(statuses.pop(0) if statuses[1:] else statuses[0]))
         self.end_headers()
         self.wfile.write(body.encode())
 server = http.server.HTTPServer(("127.0.0.1", 8333), Handler)
@@ -72,6 +73,12 @@ def test_an_agent_waits_out_an_outage_and_fails_if_its_last_push_does(daemon, ne
         assert agent.stop() == 1
     assert "The daemon keeps the counts" in agent.log[-1]
     assert_no_secret_in("".join(agent.log))
+
+
+def test_a_pull_asks_again_while_the_store_is_busy(network):
+    answer_with(network, 5 * "503 " + "403", "Last")
+    failed = network.shmprof("pull", "--from", "s3://bucket", "-o", "out", env=KEYS, status=1)
+    assert "it answers 403" in failed.stderr
 
 
 def test_pauses_double_up_to_five_minutes():

@@ -21,8 +21,9 @@ T = TypeVar("T")
 
 CONNECTIONS = 16
 
-# For a hiccup. Whoever waits out an outage does so in a way that a signal can end.
-_RETRIES: "RetryConfig" = {"max_retries": 4, "retry_timeout": timedelta(seconds=10)}
+# A push waits out an outage itself, where a signal can end that. A pull would have to start over.
+_WRITERS_RETRIES: "RetryConfig" = {"max_retries": 4, "retry_timeout": timedelta(seconds=10)}
+_READERS_RETRIES: "RetryConfig" = {"max_retries": 12, "retry_timeout": timedelta(seconds=30)}
 _PAGE = 1000
 
 
@@ -40,25 +41,27 @@ def in_parallel(job: Callable[[str], T], keys: Iterable[str]) -> list[T]:
 class Objects:
     """Any thread may use it. A failure is a StoreError or an UnreachableError."""
 
-    def __init__(self, place: Place, create: bool) -> None:
+    def __init__(self, place: Place, writing: bool) -> None:
         self.place = place
+        opener = self._directory if place.service == "directory" else self._cloud
         with self._explained("open"):
-            self._store = self._directory(create) if place.service == "directory" else self._cloud()
+            self._store = opener(writing)
 
-    def _directory(self, create: bool) -> "stores.ObjectStore":
-        if create:
+    def _directory(self, writing: bool) -> "stores.ObjectStore":
+        if writing:
             os.makedirs(self.place.url, exist_ok=True)
         os.close(os.open(self.place.url, os.O_RDONLY | os.O_DIRECTORY))
         return stores.LocalStore(self.place.url)
 
-    def _cloud(self) -> "stores.ObjectStore":
+    def _cloud(self, writing: bool) -> "stores.ObjectStore":
         check_secrets()
         options: ClientConfig = {"timeout": timedelta(minutes=2)}
         if endpoint := self.place.endpoint:
             if not endpoint.startswith(("http://", "https://")) or len(endpoint.split()) > 1:
                 raise StoreError("the endpoint is not a URL", "Write it as https://HOST:PORT.")
             options["allow_http"] = endpoint.startswith("http://")
-        return stores.from_url(self.place.url, client_options=options, retry_config=_RETRIES)
+        retries = _WRITERS_RETRIES if writing else _READERS_RETRIES
+        return stores.from_url(self.place.url, client_options=options, retry_config=retries)
 
     @contextlib.contextmanager
     def _explained(self, doing: str) -> Iterator[None]:

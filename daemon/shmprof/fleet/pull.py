@@ -51,7 +51,7 @@ def pull(
     Series that differ only in the labels `without` become one. An object that cannot be read adds
     nothing but a loss, and is passed to `on_unread`. An unreachable store ends it.
     """
-    objects = Objects(place, create=False)
+    objects = Objects(place, writing=False)
     identity = identify(objects, create=False)
     total = _Sum(objects, choice, without)
     deltas = unread = 0

@@ -68,7 +68,7 @@ class Pusher:
                 is_cut = collector.cut(self._cursor, str(self.place), self._host)
 
     def _open(self, collector: Collector) -> Objects:
-        objects = Objects(self.place, create=True)
+        objects = Objects(self.place, writing=True)
         try:
             cursor = identify(objects, create=True)
         except UnreachableError:
