@@ -9,13 +9,24 @@ import tempfile
 from pathlib import Path
 
 from shmprof.report.table import table
-from tests.benchmarks import daemon, export, gcc, overhead, pgo, python, scaling, starting, windows
+from tests.benchmarks import (
+    daemon,
+    export,
+    fleet,
+    gcc,
+    overhead,
+    pgo,
+    python,
+    scaling,
+    starting,
+    windows,
+)
 
 BENCHMARKS = [overhead.lua, pgo.lua_pgo, pgo.sites, gcc.lua_gcc, overhead.fork, scaling.footprint]
 BENCHMARKS += [export.merge, export.merge_values, export.merge_gcc, export.short_runs]
 BENCHMARKS += [starting.attach, starting.short_luas, starting.commands, windows.windows]
 BENCHMARKS += [python.python_coverage, python.python_counter, python.python_import]
-BENCHMARKS += [python.python_fork]
+BENCHMARKS += [python.python_fork, fleet.pull]
 BENCHMARKS += [scaling.tenfold, daemon.churn, daemon.crowd]
 
 

@@ -64,7 +64,9 @@ def test_long_work_has_a_progress_bar_on_a_terminal_alone(build, here):
 ODD = "<b>&\"'[bold]\x1b[2J\x07\u202e%s{x}"
 
 
-@pytest.mark.parametrize("language", ["clang", "gcc", "python"])
+@pytest.mark.parametrize(
+    "language", ["clang", pytest.param("gcc", marks=pytest.mark.wide), "python"]
+)
 def test_names_labels_and_paths_stay_text_in_every_view_and_format(daemon, start, language):
     env = daemon.env | {"SHMPROF_NAME": ODD, "SHMPROF_LABELS": f"{ODD}={ODD}"}
     shmprof("window", "start", ODD, env=daemon.env)

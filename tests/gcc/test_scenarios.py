@@ -162,7 +162,7 @@ def test_four_threads_in_one_function(daemon, build, gcc, atomic):
 def test_attaching_and_switching_beside_threads_loses_and_invents_nothing(
     start_daemon, build, flags
 ):
-    program = build("threads", "threads.c", *flags.split(), compiler=GCC)
+    program = build("threads", "threads.c", *flags.split(), "-fno-early-inlining", compiler=GCC)
     daemons, expected = [start_daemon("first"), start_daemon("second")], [0] * 4
     for _ in range(10):
         counts = run(program, *(daemon.socket for daemon in daemons)).stdout.split()
@@ -314,5 +314,6 @@ def test_a_region_holds_none_of_the_data_beside_the_counters(daemon, start):
     )
     shmprof("cc", "--pgo", GCC, "secret.c", "-o", "secret")
     start("./secret", env=daemon.env).answer()
+    daemon.wait_for_folds(left=1)
     (region,) = daemon.held_regions()
     assert b"PASSWORD" not in region.read_bytes()

@@ -54,13 +54,15 @@ class Records:
         writer = region.writer
         who = (pack(writer.source.to_fields()), writer.pid, writer.attached_at)
         what = (region.backing, region.size, region.charge, str(region.inode), region.boot)
+        insert = ("INSERT INTO regions VALUES (?,?,?,?,?,?,?,?,?,0)", (region.id, *who, *what))
+        if parent is None:  # an attach is waiting, and one statement commits by itself
+            with self._lock:
+                self._database.rows(*insert)
+            return
         with self._transaction() as connection:
-            connection.execute(
-                "INSERT INTO regions VALUES (?,?,?,?,?,?,?,?,?,0)", (region.id, *who, *what)
-            )
-            if parent:
-                update = "UPDATE regions SET children = children + 1 WHERE id = ?"
-                connection.execute(update, (parent.id,))
+            connection.execute(*insert)
+            update = "UPDATE regions SET children = children + 1 WHERE id = ?"
+            connection.execute(update, (parent.id,))
 
     def remove_regions(self, ids: Iterable[int]) -> None:
         with self._transaction() as connection:

@@ -24,10 +24,8 @@ from shmprof.profile.series import Series
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.fields import pack
-from shmprof.protocol.losses import Loss
+from shmprof.protocol.losses import Loss, LossKind
 from shmprof.protocol.manifest import Layout
-
-UNLISTED = "unlisted"
 
 _LARGEST = 2**63 - 1  # not every engine has unsigned numbers
 
@@ -73,7 +71,9 @@ def count_functions(snapshot: Snapshot, binaries: Sequence[str]) -> tuple[list[C
         # A manifest is a client's word, and a delta that cannot be pushed holds up all later ones.
         except Exception as error:
             cause = error.cause if isinstance(error, ShmprofError) else f"unreadable ({error!r})"
-            losses += [Loss(one.source, UNLISTED, snapshot.taken_at, detail=cause) for one in own]
+            losses += [
+                Loss(one.source, LossKind.UNLISTED, snapshot.taken_at, detail=cause) for one in own
+            ]
     return counted, losses
 
 

@@ -25,11 +25,9 @@ from shmprof.profile.series import EPOCH_LIMIT, Series, Totals
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.errors import MalformedError, ShmprofError
 from shmprof.protocol.fields import Fields
-from shmprof.protocol.losses import Loss, combine_losses
+from shmprof.protocol.losses import Loss, LossKind, combine_losses
 from shmprof.protocol.manifest import Layout, Manifest
 from shmprof.protocol.source import Source
-
-UNREAD = "unread"
 
 _BYTES_AHEAD = 32 << 20
 
@@ -134,7 +132,7 @@ class _Sum:
     def add_unread(self, key: str) -> None:
         selector = self._choice.selector
         source = Source(0, selector.name or key.split("/")[-2], selector.labels)
-        self._add_loss(Loss(source, UNREAD, self._end, detail=key))
+        self._add_loss(Loss(source, LossKind.UNREAD, self._end, detail=key))
 
     def _add_loss(self, loss: Loss) -> None:
         key = (loss.source, loss.kind)

@@ -44,8 +44,9 @@ class Rates:
         counts: Counter[tuple[str, str, str]] = Counter()
         uncounted = set()
         for series, functions in zip(active, listed, strict=True):
-            if functions.measure == "ran":
+            if functions.measure == "ran" and functions.names:
                 uncounted.add(series.source.name)
+            if functions.measure not in ("calls", "peak"):
                 continue
             for name, count in zip(functions.names, functions.counts, strict=True):
                 if not count:

@@ -28,6 +28,8 @@ class LossKind(StrEnum):
     UNWRITTEN = "unwritten"
     FORGOTTEN = "forgotten"
     MARKED = "marked"
+    UNREAD = "unread"
+    UNLISTED = "unlisted"
 
 
 _MEANINGS: dict[str, str] = {
@@ -53,6 +55,8 @@ _MEANINGS: dict[str, str] = {
     LossKind.UNWRITTEN: "a stock profile is empty, because its process has not exited cleanly",
     LossKind.FORGOTTEN: "counts were forgotten during this period, so it has what the series held "
     "at its end",
+    LossKind.UNREAD: "an object of the store could not be read, and its counts are missing",
+    LossKind.UNLISTED: "a series' functions could not be listed, so it is in no Parquet table",
     LossKind.MARKED: "a running process was forgotten, and code that it had marked as run before "
     "cannot show as run again",
     LossKind.BRANCHED: "work from before a fork could only be divided by estimate",
