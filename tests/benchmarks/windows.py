@@ -3,6 +3,7 @@
 import contextlib
 import signal
 import socket
+import statistics
 import subprocess
 
 from shmprof.control import Collector
@@ -77,8 +78,15 @@ def windows(directory):
             raw.unlink(missing_ok=True)  # a second dump would be appended
             return seconds(dump_and_merge)
 
-        ours, theirs = alternate(101, open_and_close, from_scratch)
+        # Ten in a row, as in a test suite. The first comes after the peer has had the machine.
+        in_a_row = (
+            lambda one=one: [one() for _ in range(10)] for one in (open_and_close, from_scratch)
+        )
+        rounds = alternate(21, *in_a_row)
+        firsts = ([times[0] for times in side] for side in rounds)
+        ours, theirs = ([statistics.median(times) for times in side] for side in rounds)
         yield ratio_row("Open and close a window on Redis", ours, "dump and merge", theirs, 0.1)
+        yield ratio_row("The first after a pause", next(firsts), "the same", next(firsts))
 
         def stored():
             return sum(path.stat().st_size for path in daemon.state.glob("totals.db"))

@@ -66,7 +66,7 @@ def test_on_a_terminal_it_follows_processes_and_outlasts_the_daemon(start_daemon
         daemon.stop()
         terminal.wait_for("there is no daemon")
         daemon.start()
-        terminal("resize-window", "-x", 72, "-y", 10)
+        terminal("resize-window", "-x", 70, "-y", 10)
         assert terminal.wait_for("…").startswith("shmprof top")
         terminal.wait_for(DRAIN)
         terminal("resize-window", "-x", 100, "-y", 24)

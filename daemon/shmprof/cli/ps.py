@@ -1,6 +1,5 @@
 """`shmprof ps`"""
 
-import json
 import time
 
 import click
@@ -26,6 +25,8 @@ def command(socket: str | None, name: str | None, labels: Labels, as_json: bool)
     with Collector.connect(socket) as collector:
         listing = collector.processes(name, dict(labels))
     if as_json:
+        import json
+
         click.echo(json.dumps(listing.to_fields(), indent=2))
     else:
         click.echo("\n".join(process_lines(listing, time.time())))

@@ -1,6 +1,6 @@
 """Moments and spans, for people."""
 
-import datetime
+import time
 
 
 def span(seconds: float) -> str:
@@ -18,8 +18,8 @@ def period(start: float, end: float) -> str:
     return f"{span(end - start)}, from {_moment(start)} to {_moment(end)}"
 
 
-def _moment(time: float) -> str:
+def _moment(seconds: float) -> str:
     try:
-        return datetime.datetime.fromtimestamp(time).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
+        return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(seconds))
     except (OverflowError, ValueError, OSError):
         return "an unknown time"
