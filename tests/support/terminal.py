@@ -13,7 +13,7 @@ class Terminal:
         self._tmux = ["tmux", "-u", "-f", "/dev/null", "-S", directory / "tmux"]
         script = f'{shlex.join(map(str, command))}; echo "ended with $?"; stty -a; exec cat'
         width, height = size
-        env = {"LANG": "C.UTF-8", "NO_COLOR": ""} | (env or {})
+        env = {"LANG": "C.UTF-8", "NO_COLOR": "", "COLUMNS": "", "LINES": ""} | (env or {})
         run(
             *self._tmux, "new-session", "-d", "-x", width, "-y", height, "sh", "-c", script, env=env
         )
