@@ -1,5 +1,6 @@
 """Every kind of LLVM counter, from a region and from a stock file, against llvm-profdata."""
 
+import re
 import signal
 from pathlib import Path
 
@@ -95,9 +96,19 @@ def test_several_runs_merge_as_in_the_stock_tool(daemon, program, kind):
     for rounds in (1, 2, 700):
         _, profiles = run_stock(program(kind, stock=True), rounds, directory=".")
         run(program(kind), rounds, env=daemon.env)
-    expected = contents_of(stock_merge(kind, None, profiles))
-    assert contents_of(export_profdata("ours", env=daemon.env)) == expected
-    assert contents_of(export_profdata("read", "stock")) == expected
+
+    def contents(file):
+        """The stock tool cannot tell unknown targets apart, and pairs them up in any order."""
+
+        def joined(found):
+            return f"unknown:{sum(map(int, re.findall('[0-9]+', found[0])))}"
+
+        unknown = r"(?:\*\* External Symbol \*\*:\d+\n?)+"
+        return [re.sub(unknown, joined, record) for record in contents_of(file)]
+
+    expected = contents(stock_merge(kind, None, profiles))
+    assert contents(export_profdata("ours", env=daemon.env)) == expected
+    assert contents(export_profdata("read", "stock")) == expected
 
 
 @pytest.mark.parametrize("kind", ["single-byte", "blocks"])
