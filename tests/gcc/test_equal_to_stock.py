@@ -122,12 +122,12 @@ def test_cpp_whose_inline_functions_are_in_several_objects(gcc, daemon, linker, 
     indirect=["gcc"],
 )
 def test_every_kind_of_counter_over_three_killed_runs(gcc, daemon, kinds, when):
-    mode, flags, name = {
-        "arcs": ("--coverage", [], "arcs"),
-        "values": ("--pgo", ["-O2"], "time_profiler"),
-        "atomic values": ("-fprofile-generate", ["-O2", "-fprofile-update=atomic"], "average"),
-        "conditions": ("--coverage", ["-fcondition-coverage"], "conditions"),
-        "paths": ("--coverage", ["-fpath-coverage", "-fcondition-coverage"], "prime_paths"),
+    mode, flags, number = {
+        "arcs": ("--coverage", [], 0),
+        "values": ("--pgo", ["-O2"], 7),
+        "atomic values": ("-fprofile-generate", ["-O2", "-fprofile-update=atomic"], 5),
+        "conditions": ("--coverage", ["-fcondition-coverage"], 8),
+        "paths": ("--coverage", ["-fpath-coverage", "-fcondition-coverage"], 9),
     }[kinds]
     env = daemon.env if when == "at startup" else {"ATTACH_TO": daemon.socket}
     env = env | {"KILLED": 1} | ({"BESIDE_THREAD": 1} if "thread" in when else {})
@@ -136,7 +136,8 @@ def test_every_kind_of_counter_over_three_killed_runs(gcc, daemon, kinds, when):
         cc("gcc_kinds.c", *flags, "-lpthread", "-o", "program")
 
     ours = compare(gcc, daemon, mode, make, [[1], [3], [2]], env=env)
-    assert f"COUNTERS {name}" in str(gcc.contents(ours))
+    tag = 0x01A10000 + (number << 17)
+    assert tag.to_bytes(4, "little") in ours["program-gcc_kinds.gcda"]
 
 
 @MODES
@@ -171,7 +172,7 @@ def test_lua(gcc, daemon, here, mode):
     flags += ["-Dluai_makeseed(L)=0", "-Dl_randomizePivot()=0", "-DSTRCACHE_N=1", "-DSTRCACHE_M=1"]
     script = "local t = {} for i = 1, %d do t[i] = tostring(i * 7 %% 1000) end table.sort(t)"
     script += " print(#table.concat(t), pcall(error, 'x'))"
-    gcc.compiler(mode)(*flags, "-O0" if mode == "--coverage" else "-O1", "-c", *files)
+    gcc.compiler(mode)(*flags, "-c", *files)
     objects = [f"{path.stem}.o" for path in files]
     runs = [["-e", script % size] for size in (2000, 500, 3000)]
     compare(gcc, daemon, mode, lambda cc: cc(*objects, "-lm", "-o", "program"), runs)
