@@ -14,6 +14,7 @@ NOBODY = 65534
 def environment(**variables):
     """Ours, without anything that would steer a program or name somebody's daemon."""
     steering = ("SHMPROF_", "LLVM_", "__LLVM_", "MAKE", "MFLAGS", "NOTIFY_SOCKET", "RUSTC_")
+    steering += ("PYTEST_ADDOPTS", "GCOV")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(steering)}
     kept["PATH"] = f"{Path(SHMPROF).parent}:{kept['PATH']}"
     return kept | {name: str(value) for name, value in variables.items()}
