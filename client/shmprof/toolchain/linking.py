@@ -3,13 +3,12 @@
 import os
 import subprocess
 
+from shmprof.profile.gcc_binary import KNOWN_GCCS
 from shmprof.protocol.errors import ShmprofError
 from shmprof.toolchain import flags
 from shmprof.toolchain.execute import output_of
 from shmprof.toolchain.invocation import Invocation
 from shmprof.toolchain.library import DIRECTORIES, find_library
-
-KNOWN_GCCS = range(11, 17)
 
 
 def additions(invocation: Invocation, has_gcov: bool) -> tuple[list[str], list[str]]:

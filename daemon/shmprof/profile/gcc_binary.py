@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 from shmprof.profile.binary import Binary
 
+KNOWN_GCCS = range(11, 17)  # as in client/c/gcov.c
+
 _MARKS = "shmprof_gcov"  # see client/c/gcc/module.c
 _MARK = struct.Struct("<q")
 _SYMBOL = struct.Struct("<IB3xQ8x")  # its name, its binding and type, and its address

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from shmprof.profile.gcc_binary import KNOWN_GCCS
 from shmprof.protocol.errors import MalformedError
 from shmprof.protocol.manifest import VALUES, Rule
 
@@ -15,7 +16,6 @@ RULES = {"arcs": Rule.SUM, "histograms": Rule.SUM, "averages": Rule.SUM}
 RULES |= {"alignments": Rule.OR, "order": Rule.FIRST, "conditions": Rule.OR}
 
 FUNCTION_TAG = 0x01000000
-_KNOWN = range(11, 17)
 
 
 class Dialect(NamedTuple):
@@ -29,10 +29,11 @@ class Dialect(NamedTuple):
     def of(cls, version: int) -> "Dialect":
         """The version word of 12.2 reads "B22*"."""
         major = ((version >> 24) - ord("A")) * 10 + (version >> 16 & 0xFF) - ord("0")
-        if major not in _KNOWN:
+        if major not in KNOWN_GCCS:
             maker = f"GCC {major}" if 0 < major < 100 else "clang, or a GCC before 7"
             raise MalformedError(
-                f"it comes from {maker}, and this shmprof knows GCC {_KNOWN[0]} to {_KNOWN[-1]}",
+                f"it comes from {maker}, and this shmprof knows GCC "
+                f"{KNOWN_GCCS[0]} to {KNOWN_GCCS[-1]}",
                 "Build with one of those, or upgrade shmprof.",
             )
         return cls(major, 4, False) if major == 11 else cls(major, 1, True)
