@@ -53,7 +53,9 @@ POOL = """
         if sys.argv[2:]:
             client.attach(name="pool", labels={"a": "b"}, counts=True)
         context = multiprocessing.get_context(sys.argv[1])
-        with context.Pool(2) as pool:  # which ends its workers with SIGTERM
+        started = context.Barrier(3)  # one killed while it attaches would be a named loss
+        with context.Pool(2, started.wait) as pool:  # which ends its workers with SIGTERM
+            started.wait()
             pool.map(task, [tasks] * 5)
         child = context.Process(target=nested)
         child.start()
