@@ -1,28 +1,45 @@
-/* The loops that numpy cannot do in one pass. shmprof/profile/kernels.py binds them, and checks
+/* The loops that numpy cannot do in one pass. The modules named kernels.py bind them, and check
  * every size first. Words of a region can change while they are read, so none is trusted twice. */
 #ifndef SHMPROF_KERNELS_H
 #define SHMPROF_KERNELS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include "shmprof_protocol.h"
 
+#if defined(__x86_64__) && defined(__GLIBC__)
+#define FOR_EACH_VECTOR_WIDTH __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define FOR_EACH_VECTOR_WIDTH
+#endif
+
+static inline uint64_t larger(uint64_t one, uint64_t other) {
+    return one > other ? one : other;
+}
+
+static inline uint64_t smaller(uint64_t one, uint64_t other) {
+    return one < other ? one : other;
+}
+
 /* Adds words `first` to `end` of each source to `total`, and raises its peak to the largest. */
 void sum_words(uint64_t *total, const uint64_t *const *sources, size_t count, size_t first,
                size_t end, uint64_t *peaks);
 
-/* Starts and sizes are in bytes. */
-void copy_ranges(uint8_t *to, const int64_t *to_starts, const uint8_t *from,
-                 const int64_t *from_starts, const int64_t *sizes, size_t count);
+/* Sets a bit, from the top, for each word that is not zero, and writes those in the `width` of 1,
+ * 2, 4 or 8 bytes that fits all. `values` has room for every word. Returns how many bytes of it are
+ * used. */
+size_t pack_words(uint8_t *present, uint8_t *values, size_t *width, const uint64_t *words,
+                  size_t count);
 
-/* Follows records that each have a tag, a length in `unit`s and a body, from `at` to `size`. Writes
- * where each body starts, and returns their number, or -1 if the last one is cut short. */
-int64_t find_records(int64_t *starts, const uint8_t *data, size_t at, size_t size, size_t unit);
+/* The reverse, into zeros. Returns whether there were as many values as bits. */
+int64_t unpack_words(uint64_t *words, size_t count, const uint8_t *present, const uint8_t *values,
+                     size_t size, size_t width);
 
-/* The first half of each range's MD5. */
-void hash_names(uint64_t *keys, const uint8_t *text, const int64_t *starts, const int64_t *sizes,
-                size_t count);
+/* Ranges of `from`, in bytes, end to end. */
+void gather_ranges(uint8_t *to, const uint8_t *from, const int64_t *starts, const int64_t *sizes,
+                   size_t count);
 
 /* See shmprof/profile/values.py. A table is ordered by site, scope and value, and has no count of
  * zero. Each function returns the number of rows that it leaves. */
@@ -44,9 +61,18 @@ struct target {
     uint64_t id, scope;
 };
 
-/* Makes a table of a region's `depth` rows of slots, with room for `depth + 2` rows a site. Values
- * are targets if there are `targets`, which are ordered by id. Returns -1 for a damaged count. */
-int64_t read_slots(struct row *table, const struct shmprof_slot *const *slots, size_t depth,
-                   size_t sites, const struct target *targets, size_t target_count);
+/* A module's values in one region. They are targets if there are `targets`, ordered by id. */
+struct slots {
+    const struct shmprof_slot *const *levels;
+    size_t depth;
+    const struct target *targets;
+    size_t target_count;
+};
+
+/* Adds sites `first` to `end` of one region after the other to a table of those sites. What it has
+ * no row for goes to the table `rest`, which has room for `depth + 2` rows a site, and that region
+ * is the last. `count` becomes the number of regions added. Returns -1 for a damaged count. */
+int64_t add_slots(struct row *table, size_t length, struct row *rest, const struct slots *regions,
+                  size_t *count, size_t first, size_t end);
 
 #endif

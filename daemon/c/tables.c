@@ -1,9 +1,9 @@
-#include <stdbool.h>
 #include <stdlib.h>
 
 #include "kernels.h"
 
 #define FEW_ROWS 16
+#define SLOTS_AHEAD 32
 
 static inline int compare(const struct row *one, const struct row *other) {
     if (one->site != other->site)
@@ -13,13 +13,13 @@ static inline int compare(const struct row *one, const struct row *other) {
     return (one->value > other->value) - (one->value < other->value);
 }
 
-static int compare_for_qsort(const void *one, const void *other) {
+static int compare_rows(const void *one, const void *other) {
     return compare(one, other);
 }
 
 static void sort_site(struct row *rows, size_t count) {
     if (count > FEW_ROWS) {
-        qsort(rows, count, sizeof *rows, compare_for_qsort);
+        qsort(rows, count, sizeof *rows, compare_rows);
         return;
     }
     for (size_t next = 1; next < count; next++) {
@@ -68,7 +68,7 @@ static int compare_targets(const void *id, const void *target) {
 }
 
 /* A target id means something only in its own process. */
-static void resolve(struct row *row, const struct target *targets, size_t count) {
+static inline void resolve(struct row *row, const struct target *targets, size_t count) {
     uint64_t id = row->value >> SHMPROF_TARGET_SHIFT;
     row->value &= (UINT64_C(1) << SHMPROF_TARGET_SHIFT) - 1;
     if (id <= SHMPROF_TARGET_OWN) {
@@ -79,38 +79,77 @@ static void resolve(struct row *row, const struct target *targets, size_t count)
     row->scope = found ? found->scope : UNKNOWN;
 }
 
-static inline uint64_t at_most(const uint64_t *word, uint64_t limit) {
-    uint64_t value = __atomic_load_n(word, __ATOMIC_RELAXED);
-    return value < limit ? value : limit;
+static inline uint64_t load(const uint64_t *word) {
+    return __atomic_load_n(word, __ATOMIC_RELAXED);
 }
 
-int64_t read_slots(struct row *table, const struct shmprof_slot *const *slots, size_t depth,
-                   size_t sites, const struct target *targets, size_t target_count) {
-    struct row *end = table;
-    for (size_t site = 0; site < sites; site++) {
-        struct row *first = end, unlisted = {site, UNLISTED, 0, 0}, worst = {site, ERROR, 0, 0};
-        for (size_t level = 0; level < depth; level++) {
-            const struct shmprof_slot *slot = slots[level] + site;
-            uint64_t key = at_most(&slot->key, UINT64_MAX);
-            if (!key)
-                break;
-            uint64_t count = at_most(&slot->count, UINT64_MAX);
-            uint64_t error = at_most(&slot->error, count), origin = at_most(&slot->origin, count);
-            if (count >> SHMPROF_TAG_SHIFT)
-                return -1;
-            uint64_t sure = count - (error > origin ? error : origin);
-            *end = (struct row){site, NUMBER, key ^ SHMPROF_KEY_MASK, sure};
-            if (targets)
-                resolve(end, targets, target_count);
-            end++;
-            if (error > origin) {
-                unlisted.count += error - origin;
-                worst.count = error > worst.count ? error : worst.count;
-            }
-        }
-        if (unlisted.count)
-            *end++ = unlisted, *end++ = worst;
-        end = first + tidy_rows(first, (size_t)(end - first));
+/* The rows that a site has in the table, and the end of those that it lacks. */
+struct site {
+    struct row *first, *end, *rest;
+};
+
+static inline void add_row(struct site *site, struct row row) {
+    struct row *found = site->first;
+    if (site->end - found > FEW_ROWS) {
+        struct row wanted = row;
+        found = bsearch(&wanted, found, (size_t)(site->end - found), sizeof row, compare_rows);
+    } else {
+        while (found < site->end && (found->value != row.value || found->scope != row.scope))
+            found++;
     }
-    return end - table;
+    if (found && found < site->end)
+        found->count += row.count;
+    else
+        *site->rest++ = row;
+}
+
+static inline bool add_site(struct site *site, uint64_t number, const struct slots *region) {
+    uint64_t unlisted = 0, worst = 0;
+    for (size_t level = 0; level < region->depth; level++) {
+        const struct shmprof_slot *slot = region->levels[level] + number;
+        __builtin_prefetch(slot + SLOTS_AHEAD);
+        uint64_t key = load(&slot->key);
+        if (!key)
+            break;
+        uint64_t count = load(&slot->count), error = load(&slot->error);
+        uint64_t origin = load(&slot->origin);
+        if (count >> SHMPROF_TAG_SHIFT)
+            return false;
+        struct row row = {number, NUMBER, key ^ SHMPROF_KEY_MASK, count};
+        if (error | origin) {
+            error = smaller(error, count), origin = smaller(origin, count);
+            row.count -= larger(error, origin);
+            if (error > origin)
+                unlisted += error - origin, worst = larger(worst, error);
+        }
+        if (region->targets)
+            resolve(&row, region->targets, region->target_count);
+        add_row(site, row);
+    }
+    if (unlisted) {
+        add_row(site, (struct row){number, UNLISTED, 0, unlisted});
+        add_row(site, (struct row){number, ERROR, 0, worst});
+    }
+    return true;
+}
+
+int64_t add_slots(struct row *table, size_t length, struct row *rest, const struct slots *regions,
+                  size_t *count, size_t first, size_t end) {
+    struct site site = {.rest = rest};
+    size_t done = 0;
+    while (done < *count && site.rest == rest) {
+        const struct slots region = regions[done++];
+        site.end = table;
+        for (size_t number = first; number < end; number++) {
+            for (site.first = site.end; site.end < table + length && site.end->site == number;)
+                site.end++;
+            struct row *lacking = site.rest;
+            if (!add_site(&site, number, &region))
+                return -1;
+            if (site.rest != lacking)
+                site.rest = lacking + tidy_rows(lacking, (size_t)(site.rest - lacking));
+        }
+    }
+    *count = done;
+    return site.rest - rest;
 }

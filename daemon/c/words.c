@@ -5,16 +5,6 @@
 #define BLOCK_WORDS 2048 /* of the total, which stays in the nearest cache meanwhile */
 #define STREAMS 4        /* one stream of reads does not fill a core's way to memory */
 
-#if defined(__x86_64__) && defined(__GLIBC__)
-#define FOR_EACH_VECTOR_WIDTH __attribute__((target_clones("avx512f", "avx2", "default")))
-#else
-#define FOR_EACH_VECTOR_WIDTH
-#endif
-
-static inline uint64_t larger(uint64_t one, uint64_t other) {
-    return one > other ? one : other;
-}
-
 FOR_EACH_VECTOR_WIDTH static void add_one(uint64_t *restrict total, const uint64_t *source,
                                           size_t first, size_t end, uint64_t *peak) {
     uint64_t largest = *peak;
@@ -51,21 +41,51 @@ void sum_words(uint64_t *total, const uint64_t *const *sources, size_t count, si
     }
 }
 
-void copy_ranges(uint8_t *to, const int64_t *to_starts, const uint8_t *from,
-                 const int64_t *from_starts, const int64_t *sizes, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        if (i + 8 < count)
-            __builtin_prefetch(from + from_starts[i + 8]);
-        memcpy(to + to_starts[i], from + from_starts[i], (size_t)sizes[i]);
+size_t pack_words(uint8_t *present, uint8_t *values, size_t *width, const uint64_t *words,
+                  size_t count) {
+    size_t size = 0, bytes = 1;
+    for (size_t at = 0; at < count;) {
+        uint64_t all = 0, bits = 0;
+        for (size_t bit = 0; bit < smaller(8, count - at); bit++) {
+            uint64_t word = __atomic_load_n(&words[at + bit], __ATOMIC_RELAXED);
+            memcpy(values + size, &word, sizeof word);
+            size += bytes * (word != 0);
+            bits |= (uint64_t)(word != 0) << (7 - bit);
+            all |= word;
+        }
+        present[at / 8] = (uint8_t)bits;
+        at += 8;
+        if (bytes < 8 && all >> 8 * bytes)
+            bytes *= 2, size = at = 0;
     }
+    *width = bytes;
+    return size;
 }
 
-int64_t find_records(int64_t *starts, const uint8_t *data, size_t at, size_t size, size_t unit) {
-    int64_t count = 0;
-    for (uint32_t head[2]; at + sizeof head <= size; at += head[1] * unit) {
-        memcpy(head, data + at, sizeof head);
-        at += sizeof head;
-        starts[count++] = (int64_t)at;
+int64_t unpack_words(uint64_t *words, size_t count, const uint8_t *present, const uint8_t *values,
+                     size_t size, size_t width) {
+    uint64_t mask = UINT64_MAX >> (64 - 8 * width);
+    size_t used = 0;
+    for (size_t first = 0; first < count; first += 8) {
+        unsigned bits = present[first / 8] & 0xff00U >> smaller(8, count - first);
+        for (size_t bit; bits; bits ^= 0x80U >> bit, used += width) {
+            bit = (size_t)__builtin_clz(bits << 24);
+            uint64_t word = 0;
+            if (used + sizeof word <= size)
+                memcpy(&word, values + used, sizeof word);
+            else if (used + width <= size)
+                memcpy(&word, values + used, width);
+            words[first + bit] = word & mask;
+        }
     }
-    return at == size ? count : -1;
+    return used == size;
+}
+
+void gather_ranges(uint8_t *to, const uint8_t *from, const int64_t *starts, const int64_t *sizes,
+                   size_t count) {
+    for (size_t i = 0; i < count; to += sizes[i++]) {
+        if (i + 8 < count)
+            __builtin_prefetch(from + starts[i + 8]);
+        memcpy(to, from + starts[i], (size_t)sizes[i]);
+    }
 }

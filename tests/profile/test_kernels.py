@@ -1,14 +1,18 @@
 """The C kernels, against hashlib and numpy."""
 
 import hashlib
+from collections import Counter
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shmprof.profile import kernels
+from shmprof.formats.llvm.kernels import KeyIndex, hash_names
+from shmprof.profile import kernels, values
 from shmprof.profile.arrays import starts_of
+from shmprof.protocol.errors import MalformedError
+from shmprof.protocol.region import KEY_MASK
 from tests.support.processes import loss_kinds
 
 
@@ -17,7 +21,7 @@ def test_names_of_every_length_hash_as_md5_does():
     sizes = np.arange(300)
     ranges = zip(starts_of(sizes), sizes, strict=True)
     expected = b"".join(hashlib.md5(text[at : at + size]).digest()[:8] for at, size in ranges)
-    assert kernels.hash_names(text, starts_of(sizes), sizes).tobytes() == expected
+    assert hash_names(text, starts_of(sizes), sizes).tobytes() == expected
 
 
 @given(st.integers(1, 9), st.integers(1, 5000), st.integers(0, 5000))
@@ -29,15 +33,46 @@ def test_sums_and_peaks_equal_numpys(count, length, first):
     assert total.tolist() == [1] * first + (arrays[:, first:].sum(axis=0) + np.uint64(1)).tolist()
 
 
-@pytest.mark.parametrize(
-    ("to", "start", "size"), [(9, 0, 8), (0, 9, 8), (-1, 0, 1), (0, 0, -1), (2**62, 0, 2**62)]
-)
-def test_a_range_outside_its_array_is_refused(to, start, size):
-    arrays = np.zeros(2, np.uint64), np.ones(2, np.uint64)
+@pytest.mark.parametrize(("start", "length"), [(1, 2), (-1, 1), (0, -1), (2**62, 2**62)])
+def test_a_range_outside_its_array_is_refused(start, length):
     with pytest.raises(IndexError):
-        kernels.copy_ranges(
-            arrays[0], np.array([to]), arrays[1], np.array([start]), np.array([size])
-        )
+        kernels.gather_ranges(np.ones(2, np.uint64), np.array([start]), np.array([length]))
+
+
+@given(st.lists(st.integers(0, 64).flatmap(lambda bits: st.integers(0, 2**bits - 1))))
+def test_words_are_packed_as_narrow_as_fits_and_come_back(numbers):
+    words = np.array(numbers, np.uint64)
+    present, width, packed = kernels.pack_words(words)
+    narrow = words[words != 0].astype(np.min_scalar_type(max(numbers, default=0)))
+    assert (present, packed) == (np.packbits(words != 0).tobytes(), narrow.tobytes())
+    assert kernels.unpack_words(len(words), present, width, packed).tolist() == numbers
+    for damaged in {packed[:-1], packed + bytes(width)} - {packed}:
+        with pytest.raises(MalformedError):
+            kernels.unpack_words(len(words), present, width, damaged)
+
+
+@given(st.lists(st.integers(0, 200), unique=True))
+def test_an_index_finds_its_keys_and_no_others(keys):
+    found = KeyIndex(np.array(keys, np.uint64)).find(np.arange(201, dtype=np.uint64))
+    assert found.tolist() == [keys.index(key) if key in keys else -1 for key in range(201)]
+
+
+@given(st.integers(1, 12), st.integers(1, 40), st.integers(0, 2**32))
+def test_the_slots_of_many_regions_add_up_as_their_rows_do(count, kinds, seed):
+    chance, sites, regions, expected = np.random.default_rng(seed), 5, [], Counter()
+    for _ in range(count):
+        levels = np.zeros((min(kinds, 4), sites, 4), np.uint64)
+        for site in range(sites):
+            seen = chance.permutation(kinds)[: chance.integers(len(levels) + 1)].tolist()
+            errors = (chance.integers(5, size=len(seen)) * chance.integers(2)).tolist()
+            for level, value, error in zip(levels, seen, errors, strict=False):
+                level[site, :3] = value ^ KEY_MASK, error + 3, error
+                expected[site, values.NUMBER, value] += 3
+            expected[site, values.UNLISTED, 0] += sum(errors)
+            expected[site, values.ERROR, 0] += max(errors, default=0)
+        regions.append(kernels.Slots(list(levels), sites, None))
+    parts = [kernels.add_slots(regions, *part, values.add_tables) for part in ((0, 2), (2, 5))]
+    assert np.concatenate(parts).tolist() == [[*key, n] for key, n in sorted((+expected).items())]
 
 
 @pytest.fixture

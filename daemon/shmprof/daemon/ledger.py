@@ -160,8 +160,8 @@ class Ledger:
                 own.running.update(reading.series)
             for series in reading.series.values():
                 if view.shows_build(series.layout):
-                    summer.absorb(series)
-        totals = summer.finish()
+                    summer.absorb(series, reading.unread.get(series.key))
+        totals = summer.totals()
         tally.losses += own.losses
         tally.going_on += own.going_on
         tally.running |= own.running

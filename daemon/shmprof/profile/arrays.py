@@ -33,8 +33,3 @@ def sums_of(values: NDArray[Any], lengths: Indices) -> NDArray[Any]:
 def run_starts(values: NDArray[Any]) -> Indices:
     """Where each run of equal values starts."""
     return np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]])[: len(values)])
-
-
-def words_at_any_byte(buffer: bytes | memoryview) -> Words:
-    """A view whose element i is the eight bytes from byte i on."""
-    return np.ndarray(max(len(buffer) - 7, 0), "<u8", buffer, strides=(1,))

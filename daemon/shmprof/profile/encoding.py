@@ -4,8 +4,7 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
+from shmprof.profile import kernels
 from shmprof.profile.arrays import Words
 from shmprof.profile.series import Series
 from shmprof.profile.traces import MAX_TRACES, Traces
@@ -18,33 +17,18 @@ from shmprof.protocol.source import Source
 
 def encode_words(words: Words) -> dict[str, Any]:
     """Most counters are zero or small: store which are not zero, and those as narrow as fits."""
-    words = words.ravel()
-    present = words != 0
-    values = words.compress(present)
-    narrow = np.min_scalar_type(int(values.max(initial=0)))
-    return {
-        "length": len(words),
-        "present": zlib.compress(np.packbits(present).tobytes(), 1),
-        "width": narrow.itemsize,
-        "values": values.astype(narrow).tobytes(),
-    }
+    present, width, values = kernels.pack_words(words)
+    bitmap = zlib.compress(present, 1)
+    return {"length": words.size, "present": bitmap, "width": width, "values": values}
 
 
 def decode_words(fields: Fields, length: int) -> Words:
-    size = (length + 7) // 8
     try:
-        bitmap = zlib.decompressobj().decompress(fields.get("present", bytes), size + 1)
+        present = zlib.decompressobj().decompress(fields.get("present", bytes), length // 8 + 2)
     except zlib.error as error:
         raise MalformedError("a segment's bitmap does not decompress") from error
     width, values = fields.get("width", int), fields.get("values", bytes)
-    if len(bitmap) != size or width not in (1, 2, 4, 8):
-        raise MalformedError("a segment does not match its manifest")
-    present = np.flatnonzero(np.unpackbits(np.frombuffer(bitmap, np.uint8), count=length))
-    if len(present) * width != len(values):
-        raise MalformedError("a segment's values do not match its bitmap")
-    words = np.zeros(length, np.uint64)
-    words[present] = np.frombuffer(values, f"<u{width}")
-    return words
+    return kernels.unpack_words(length, present, width, values)
 
 
 def _decode_segment(fields: Fields, name: str, layout: Layout) -> Words:

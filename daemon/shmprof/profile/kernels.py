@@ -1,8 +1,9 @@
-"""The C kernels of daemon/c, each with the checks that make it safe to call."""
+"""The kernels of daemon/c for words and value tables, with the checks that make them safe."""
 
 import ctypes
+import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,64 +12,75 @@ from numpy.typing import NDArray
 from shmprof.profile.arrays import Indices, Words
 from shmprof.protocol.errors import MalformedError
 
-LIBRARY = os.path.join(os.path.dirname(__file__), "libkernels.so")
+_library = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libkernels.so"))
 
-_library = ctypes.CDLL(LIBRARY)
-for _name in ("tidy_rows", "add_tables", "read_slots", "find_records"):
-    getattr(_library, _name).restype = ctypes.c_int64
+Argument = NDArray[Any] | bytes | int
 
 
-def _call(name: str, *arguments: NDArray[Any] | int) -> int:
-    assert all(isinstance(one, int) or one.flags.c_contiguous for one in arguments)
-    words = (one if isinstance(one, int) else one.ctypes.data for one in arguments)
-    result: int = getattr(_library, name)(*map(ctypes.c_size_t, words))
-    return result
+@functools.cache
+def _kernel(name: str) -> Callable[..., int]:
+    kernel = _library[name]
+    kernel.restype = ctypes.c_int64
+    return kernel
 
 
-def _addresses(arrays: Sequence[Words], size: int) -> Words:
-    assert all(one.nbytes == size and one.flags.c_contiguous for one in arrays)
-    return np.array([one.ctypes.data for one in arrays], np.uint64)
+def _as_word(argument: Argument) -> int:
+    if isinstance(argument, int):
+        return argument
+    array = np.frombuffer(argument, np.uint8) if isinstance(argument, bytes) else argument
+    assert array.flags.c_contiguous
+    return array.ctypes.data
 
 
-def _inside(array: NDArray[Any], starts: Indices, sizes: Indices) -> Indices:
-    starts = np.ascontiguousarray(starts, np.int64)
-    assert starts.shape == sizes.shape and sizes.dtype == np.int64
-    if len(starts) and (
-        min(starts.min(), sizes.min()) < 0 or (sizes > array.nbytes - starts).any()
-    ):
+def call(name: str, *arguments: Argument) -> int:
+    """Other threads run meanwhile."""
+    return _kernel(name)(*(ctypes.c_size_t(_as_word(one)) for one in arguments))
+
+
+def as_struct(*members: Argument) -> Words:
+    """Numbers and addresses. The caller keeps alive what those point to."""
+    return np.array([_as_word(one) for one in members], np.uint64)
+
+
+def check_ranges(starts: Indices, sizes: Indices, end: int) -> None:
+    if len(starts) and (min(starts.min(), sizes.min()) < 0 or (sizes > end - starts).any()):
         raise IndexError("a range lies outside its array")
-    return starts
 
 
 def sum_words(total: Words, sources: Sequence[Words], first: int, end: int) -> Words:
     """Adds a range of each source to `total`, and returns the largest word of each there."""
     assert 0 <= first <= end <= total.nbytes // 8 and total.flags.writeable
+    assert all(one.nbytes == total.nbytes for one in sources)
     peaks = np.zeros(len(sources), np.uint64)
-    _call("sum_words", total, _addresses(sources, total.nbytes), len(sources), first, end, peaks)
+    call("sum_words", total, as_struct(*sources), len(sources), first, end, peaks)
     return peaks
 
 
-def copy_ranges(
-    to: NDArray[Any], to_starts: Indices, source: NDArray[Any], starts: Indices, sizes: Indices
-) -> None:
-    """Starts and sizes are in bytes."""
-    assert to.flags.writeable
-    to_starts, starts = _inside(to, to_starts, sizes), _inside(source, starts, sizes)
-    _call("copy_ranges", to, to_starts, source, starts, np.ascontiguousarray(sizes), len(sizes))
+def pack_words(words: Words) -> tuple[bytes, int, bytes]:
+    """A bit for each word that is not zero, the bytes that the widest needs, and those words."""
+    assert words.dtype == np.uint64
+    present, values = np.empty((words.size + 7) // 8, np.uint8), np.empty(words.nbytes, np.uint8)
+    width = as_struct(0)
+    size = call("pack_words", present, values, width, np.ascontiguousarray(words), words.size)
+    return present.tobytes(), int(width[0]), values[:size].tobytes()
 
 
-def hash_names(text: bytes, starts: Indices, sizes: Indices) -> Words:
-    """The first half of each range's MD5."""
-    keys, data = np.empty(len(starts), np.uint64), np.frombuffer(text, np.uint8)
-    _call("hash_names", keys, data, _inside(data, starts, sizes), sizes, len(keys))
-    return keys
+def unpack_words(length: int, present: bytes, width: int, values: bytes) -> Words:
+    if len(present) != (length + 7) // 8 or width not in (1, 2, 4, 8):
+        raise MalformedError("a segment does not match its manifest")
+    words = np.zeros(length, np.uint64)
+    if not call("unpack_words", words, length, present, values, len(values), width):
+        raise MalformedError("a segment's values do not match its bitmap")
+    return words
 
 
-def find_records(data: bytes, at: int, unit: int) -> Indices | None:
-    """Where the body of each of GCC's records starts, or None if the last is cut short."""
-    starts = np.empty(len(data) // 8, np.int64)
-    count = _call("find_records", starts, np.frombuffer(data, np.uint8), at, len(data), unit)
-    return starts[:count] if count >= 0 else None
+def gather_ranges(source: NDArray[Any], starts: Indices, lengths: Indices) -> NDArray[Any]:
+    """The ranges' items, end to end."""
+    assert starts.shape == lengths.shape and starts.dtype == lengths.dtype == np.int64
+    check_ranges(starts, lengths, len(source))
+    gathered, size = np.empty(lengths.sum(), source.dtype), source.itemsize
+    call("gather_ranges", gathered, source, starts * size, lengths * size, len(starts))
+    return gathered
 
 
 def _rows(rows: Words) -> Words:
@@ -85,20 +97,39 @@ def _cut(rows: Words, length: int) -> Words:
 def tidy_rows(rows: Words) -> Words:
     """Takes over a new array of rows in the order of their sites, and makes it a table."""
     rows = _rows(rows)
-    return _cut(rows, _call("tidy_rows", rows, len(rows)))
+    return _cut(rows, call("tidy_rows", rows, len(rows)))
 
 
 def add_tables(one: Words, other: Words) -> Words:
     rows = np.empty((len(one) + len(other), 4), np.uint64)
-    return _cut(rows, _call("add_tables", rows, _rows(one), len(one), _rows(other), len(other)))
+    return _cut(rows, call("add_tables", rows, _rows(one), len(one), _rows(other), len(other)))
 
 
-def read_slots(levels: Sequence[Words], sites: int, scopes: Mapping[int, int] | None) -> Words:
-    """A table from a region's rows of slots. With `scopes`, by id, its values are targets."""
-    rows = np.empty(((len(levels) + 2) * sites, 4), np.uint64)
-    targets = np.array([(0, 0), *sorted((scopes or {}).items())], np.uint64)
-    slots = (_addresses(levels, 32 * sites), len(levels), sites)
-    length = _call("read_slots", rows, *slots, 0 if scopes is None else targets, len(targets))
-    if length < 0:
-        raise MalformedError("a value table has been overwritten")
-    return _cut(rows, length)
+class Slots:
+    """A module's values as a region has them. With `scopes`, by id, they are targets."""
+
+    def __init__(self, levels: list[Words], sites: int, scopes: Mapping[int, int] | None) -> None:
+        assert all(level.nbytes == 32 * sites for level in levels)
+        self.levels, self.sites = levels, sites
+        self._addresses = as_struct(*levels)
+        self._targets = np.array([(0, 0), *sorted((scopes or {}).items())], np.uint64)
+        targets = 0 if scopes is None else self._targets
+        self.struct = as_struct(self._addresses, len(levels), targets, len(self._targets))
+
+
+def add_slots(
+    regions: Sequence[Slots], first: int, end: int, add: Callable[[Words, Words], Words]
+) -> Words:
+    """The table of these sites. `add` brings in the rows that a region is the first to have."""
+    assert all(0 <= first <= end <= one.sites for one in regions)
+    structs, table = np.array([one.struct for one in regions]), np.zeros((0, 4), np.uint64)
+    room = (max(len(one.levels) for one in regions) + 2) * (end - first)
+    while len(structs):
+        rest, count = np.empty((room, 4), np.uint64), as_struct(len(structs))
+        length = call("add_slots", table, len(table), rest, structs, count, first, end)
+        if length < 0:
+            raise MalformedError("a value table has been overwritten")
+        if length:
+            table = add(table, rest[:length]) if len(table) else _cut(rest, length)
+        structs = structs[count[0] :]
+    return table

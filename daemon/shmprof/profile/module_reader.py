@@ -1,16 +1,17 @@
 """The counts of one module in a region."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Protocol
 
 import numpy as np
 
-from shmprof.profile import kernels, values
 from shmprof.profile.arrays import Words
+from shmprof.profile.kernels import Slots
 from shmprof.profile.rules import gather_segments, operations, subtract_to_zero
 from shmprof.profile.traces import Traces
 from shmprof.protocol.errors import MalformedError
-from shmprof.protocol.manifest import INHERITED, TRACES, VALUES, Layout, Rule, Run
+from shmprof.protocol.manifest import INHERITED, TRACES, Layout, Rule, Run
 from shmprof.protocol.region import (
     CORRECTIONS_PER_WORD,
     ORDINAL_MARK,
@@ -31,11 +32,11 @@ _INHERITED = EntryFlag.INHERITED.value
 class Memory(Protocol):
     def words(self, offset: int, length: int, may_map: bool = False) -> Words: ...
 
+    def is_zero(self, offset: int, size: int) -> bool: ...
 
-def read_segments(
-    memory: Memory, entry: Entry, layout: Layout, scopes: Mapping[int, int], identity: int
-) -> dict[str, Words]:
-    """`scopes` is by the target ids of the region's modules. `identity` is the trace's."""
+
+def read_segments(memory: Memory, entry: Entry, layout: Layout, identity: int) -> dict[str, Words]:
+    """All but its values. `identity` is the trace's."""
     if (entry.words, entry.sites) != (layout.words, layout.sites) or not entry.live:
         raise MalformedError("a module does not have the size that its manifest gives")
     runs = [_read_run(memory, entry, layout, run) for run in layout.runs]
@@ -45,14 +46,18 @@ def read_segments(
         segments[TRACES] = traces.to_words()
     if entry.flags & _INHERITED:
         segments[INHERITED] = memory.words(entry.inherited, entry.words)
-    tables = filter(None, (entry.values, entry.earlier_values) if entry.sites else ())
-    for offset in tables:
-        if levels := list(_read_levels(memory, entry, offset)):
-            table = kernels.read_slots(levels, entry.sites, scopes if layout.targets else None)
-            segments[VALUES] = (
-                values.add_tables(segments[VALUES], table) if VALUES in segments else table
-            )
     return segments
+
+
+def read_slots(memory: Memory, entry: Entry, scopes: Mapping[int, int] | None) -> Iterator[Slots]:
+    """Its values. If they are targets, `scopes` is by the target ids of the region's modules."""
+    size = entry.sites * SLOT.size
+    for table in filter(None, (entry.values, entry.earlier_values) if entry.sites else ()):
+        # A site fills its slots in order, so an empty level is the end.
+        offsets = range(table, table + entry.values_per_site * size, size)
+        used = itertools.takewhile(lambda offset: not memory.is_zero(offset, size), offsets)
+        if levels := [memory.words(offset, size // WORD_SIZE, may_map=True) for offset in used]:
+            yield Slots(levels, entry.sites, scopes)
 
 
 def _read_run(memory: Memory, entry: Entry, layout: Layout, run: Run) -> Words:
@@ -92,13 +97,3 @@ def _take_ordinals(layout: Layout, runs: list[Words], identity: int) -> Traces |
     if not any(map(len, places)):
         return None
     return Traces.of(identity, np.concatenate(places), np.concatenate(ordinals))
-
-
-def _read_levels(memory: Memory, entry: Entry, offset: int) -> Iterator[Words]:
-    """The table's rows of slots. A site fills its slots in order, so an empty row is the end."""
-    size = entry.sites * SLOT.size
-    for level in range(entry.values_per_site):
-        slots = memory.words(offset + level * size, size // WORD_SIZE, may_map=True)
-        if not slots[0] and not slots[:: SLOT.size // WORD_SIZE].any():
-            return
-        yield slots

@@ -8,6 +8,7 @@ a large array with no hole, in a file that cannot shrink, is mapped, which is fa
 
 import errno
 import hashlib
+import itertools
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -16,9 +17,9 @@ import numpy as np
 
 from shmprof.profile.arrays import Words
 from shmprof.profile.mappings import Mappings
-from shmprof.profile.module_reader import read_segments
-from shmprof.profile.series import Series, Totals
-from shmprof.profile.summing import checked_peak
+from shmprof.profile.module_reader import read_segments, read_slots
+from shmprof.profile.series import Series, SeriesKey, Totals
+from shmprof.profile.summing import Unread, checked_peak
 from shmprof.profile.values import UNKNOWN, scope_of
 from shmprof.protocol.errors import MalformedError, VersionError
 from shmprof.protocol.losses import Loss, LossKind
@@ -118,6 +119,14 @@ class RegionReader:
                 raise MalformedError("the region has been cut short")
         return words
 
+    def is_zero(self, offset: int, size: int) -> bool:
+        start = [(0, min(size, ENTRY_ALIGNMENT))]  # which settles it for most
+        parts = itertools.chain(start, self._extents(offset, size))
+        return not any(
+            self.words(offset + at, (end - at) // WORD_SIZE, may_map=True).any()
+            for at, end in parts
+        )
+
     def _extents(self, offset: int, size: int) -> Iterator[tuple[int, int]]:
         """The parts of a range that are not holes, counted from its start."""
         end = 0
@@ -151,6 +160,7 @@ class Reading:
 
     series: Totals = field(default_factory=Totals)
     losses: list[Loss] = field(default_factory=list)
+    unread: dict[SeriesKey, Unread] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -195,8 +205,8 @@ def read_region(
     for_summer: bool = False,
 ) -> Reading:
     """
-    Read all of a region or raise. A module for which `find_layout` gives None is skipped. The
-    arrays that are mapped `for_summer` are not looked at, and have no peak.
+    Read all of a region or raise. A module for which `find_layout` gives None is skipped. A
+    reading `for_summer` leaves its values and its mapped sums `unread`.
     """
     header = reader.header()
     entries = reader.entries(header) if header else []
@@ -207,24 +217,23 @@ def read_region(
     for entry, layout in modules:
         if scopes.setdefault(entry.target_id, scope_of(layout.build)) != scope_of(layout.build):
             scopes[entry.target_id] = UNKNOWN
-    for_summer &= len({layout.build for _, layout in modules}) == len(modules)
     for entry, layout in modules:
-        reading.series.absorb(_read_module(reader, entry, layout, writer, scopes, for_summer))
+        series = _read_module(reader, entry, layout, writer)
+        unread = reading.unread.setdefault(series.key, Unread()) if for_summer else Unread()
+        unread.slots += read_slots(reader, entry, scopes if layout.targets else None)
+        for name in (name for name, rule in layout.rules.items() if rule == Rule.SUM):
+            if for_summer and not series.segments[name].flags.writeable:
+                unread.sums[name].append(series.segments.pop(name))
+            else:
+                series.add_peak(name, checked_peak(int(series.segments[name].max())))
+        if not for_summer:
+            unread.add_to(series)
+        reading.series.absorb(series)
     return reading
 
 
-def _read_module(
-    reader: RegionReader,
-    entry: Entry,
-    layout: Layout,
-    writer: Writer,
-    scopes: dict[int, int],
-    for_summer: bool,
-) -> Series:
-    segments = read_segments(reader, entry, layout, scopes, writer.identity(entry))
-    sums = (name for name, rule in layout.rules.items() if rule == Rule.SUM)
-    read = (name for name in sums if segments[name].flags.writeable or not for_summer)
-    peaks = {name: checked_peak(int(segments[name].max())) for name in read}
+def _read_module(reader: RegionReader, entry: Entry, layout: Layout, writer: Writer) -> Series:
+    segments = read_segments(reader, entry, layout, writer.identity(entry))
     path = reader.bytes(entry.path, entry.path_size)
     return Series(
         source=writer.source,
@@ -232,6 +241,5 @@ def _read_module(
         segments=segments,
         since=writer.attached_at,
         runs=0 if entry.flags & _CONTINUED else 1,
-        peak_sum=peaks,
         paths=(path,) if path and b"\0" not in path else (),
     )

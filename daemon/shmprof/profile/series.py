@@ -52,15 +52,21 @@ class Series:
             self.segments[segment] = self.segments[segment].copy()
         return self.segments[segment]
 
+    def absorb_segment(self, name: str, words: Words) -> None:
+        """If the series has no such segment yet, `words` become that."""
+        if name in self.segments:
+            words = operations(self.layout, name).merge(self._own(name), words)
+        self.segments[name] = words
+
+    def add_peak(self, segment: str, peak: int) -> None:
+        self.peak_sum[segment] = (self.peak_sum.get(segment, 0) + peak) % 2**64
+
     def add(self, other: "Series") -> None:
         """Merge in another series of the same build. The epoch is the caller's business."""
         for name, words in other.segments.items():
-            if name in self.segments:
-                self.segments[name] = operations(self.layout, name).merge(self._own(name), words)
-            else:
-                self.segments[name] = words.copy()
+            self.absorb_segment(name, words if name in self.segments else words.copy())
         for name, peak in other.peak_sum.items():
-            self.peak_sum[name] = (self.peak_sum.get(name, 0) + peak) % 2**64
+            self.add_peak(name, peak)
         self.runs = (self.runs + other.runs) % 2**64
         self.since = min(self.since, other.since)
         older = tuple(path for path in self.paths if path not in other.paths)

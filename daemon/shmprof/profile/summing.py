@@ -1,19 +1,26 @@
-"""Adding up the large arrays of many regions in one pass over memory, with their peaks."""
+"""Adding up the large arrays of many regions in one pass over memory."""
 
 import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from shmprof.profile import kernels
+from shmprof.profile import kernels, values
 from shmprof.profile.arrays import Words
+from shmprof.profile.kernels import Slots
 from shmprof.profile.series import Series, SeriesKey, Totals
 from shmprof.protocol.errors import MalformedError
-from shmprof.protocol.manifest import Rule
+from shmprof.protocol.manifest import VALUES
 from shmprof.protocol.region import TAG_SHIFT
 
-_WORDS_WORTH_A_THREAD = 1 << 22
+_BYTES_WORTH_A_THREAD = 32 << 20
 _MOST_THREADS = 2  # the daemon shares its host with the programs that it serves
+_WORDS_AT_A_TIME = 1 << 17
+_SITES_AT_A_TIME = 1 << 12  # whose rows stay in a core's cache while the regions go by
+_MOST_COPIED_BYTES = 32 << 20
 
 
 def checked_peak(peak: int) -> int:
@@ -22,38 +29,75 @@ def checked_peak(peak: int) -> int:
     return peak
 
 
+@dataclass
+class Unread:
+    """The parts of a series that nothing has looked at yet. Its sums are mapped."""
+
+    sums: defaultdict[str, list[Words]] = field(default_factory=lambda: defaultdict(list))
+    slots: list[Slots] = field(default_factory=list)
+
+    def add_to(self, series: Series) -> None:
+        """Raises MalformedError if any part is damaged."""
+        for name, arrays in self.sums.items():
+            words, peaks = _sum_words(arrays)
+            series.add_peak(name, sum(map(checked_peak, peaks.tolist())))
+            series.absorb_segment(name, words)
+        if self.slots:
+            series.absorb_segment(VALUES, _sum_slots(self.slots))
+
+
 class Summer:
-    """Takes series whose mapped sums have no peak yet, since nothing has read them."""
+    """Raises MalformedError if any region that it was given is damaged."""
 
     def __init__(self) -> None:
         self._totals = Totals()
-        self._unread: dict[tuple[SeriesKey, str], list[Words]] = {}
+        self._unread: defaultdict[SeriesKey, Unread] = defaultdict(Unread)
+        self._copied = 0
 
-    def absorb(self, series: Series) -> None:
-        for name, rule in series.layout.rules.items():
-            if rule == Rule.SUM and name not in series.peak_sum:
-                self._unread.setdefault((series.key, name), []).append(series.segments.pop(name))
+    def absorb(self, series: Series, unread: Unread | None) -> None:
         self._totals.absorb(series)
+        if unread is None:
+            return
+        waiting = self._unread[series.key]
+        for name, arrays in unread.sums.items():
+            waiting.sums[name] += arrays
+        waiting.slots += unread.slots
+        levels = (level for slots in unread.slots for level in slots.levels)
+        self._copied += sum(level.nbytes for level in levels if level.flags.writeable)
+        if self._copied > _MOST_COPIED_BYTES:
+            self.totals()
 
-    def finish(self) -> Totals:
-        """Raises MalformedError if any of them was damaged."""
-        for (key, name), arrays in self._unread.items():
-            series, (words, peaks) = self._totals[key], _sum(arrays)
-            peak_sum = {name: sum(map(checked_peak, peaks.tolist()))}
-            series.add(Series(key.source, series.layout, {}, series.since, peak_sum=peak_sum))
-            if name in series.segments:
-                words += series.segments[name]
-            series.segments[name] = words
+    def totals(self) -> Totals:
+        for key, unread in self._unread.items():
+            unread.add_to(self._totals[key])
+        self._unread.clear()
+        self._copied = 0
         return self._totals
 
 
-def _sum(arrays: list[Words]) -> tuple[Words, Words]:
+def _sum_words(arrays: Sequence[Words]) -> tuple[Words, Words]:
     total = np.zeros(len(arrays[0]), np.uint64)
-    worth = len(total) * len(arrays) // _WORDS_WORTH_A_THREAD
-    threads = min(worth, _MOST_THREADS, len(os.sched_getaffinity(0)))
-    if threads < 2:
-        return total, kernels.sum_words(total, arrays, 0, len(total))
-    cuts = np.linspace(0, len(total), 4 * threads + 1, dtype=np.int64).tolist()
-    with ThreadPoolExecutor(threads) as pool:
-        peaks = pool.map(lambda *part: kernels.sum_words(total, arrays, *part), cuts, cuts[1:])
-        return total, np.max(list(peaks), axis=0)
+    peaks = _in_parts(
+        lambda first, end: kernels.sum_words(total, arrays, first, end),
+        range(0, len(total), _WORDS_AT_A_TIME),
+        total.nbytes * len(arrays),
+    )
+    return total, np.max(peaks, axis=0)
+
+
+def _sum_slots(regions: Sequence[Slots]) -> Words:
+    tables = _in_parts(
+        lambda first, end: kernels.add_slots(regions, first, end, values.add_tables),
+        range(0, regions[0].sites, _SITES_AT_A_TIME),
+        sum(level.nbytes for slots in regions for level in slots.levels),
+    )
+    return np.concatenate(tables)
+
+
+def _in_parts(job: Callable[[int, int], Words], firsts: range, size: int) -> list[Words]:
+    """`size` is how many bytes all the parts read."""
+    ends = [*firsts[1:], firsts.stop]
+    if size < 2 * _BYTES_WORTH_A_THREAD:
+        return list(map(job, firsts, ends))
+    with ThreadPoolExecutor(min(_MOST_THREADS, len(os.sched_getaffinity(0)))) as pool:
+        return list(pool.map(job, firsts, ends))

@@ -121,7 +121,7 @@ def export_lines(snapshot: Snapshot, binaries: Sequence[str], remarks: Remarks) 
     for (graphs, places), one in [*found, *_never_run(snapshot, finder)]:
         counted = {graphs.functions[at].name for at in places[one.peaks > 0].tolist()}
         files = by_major.setdefault(Dialect.of(one.version).major, [])
-        files.append(gcov_tool.Input(graphs.data, encode_gcda(one), counted))
+        files.append(gcov_tool.Input(graphs.path, encode_gcda(one), counted))
     lines = Lines()
     for major, files in by_major.items():
         gcov_tool.add_lines(gcov_tool.find_gcov(major), files, lines)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shmprof.formats.gcov.gcno import ON_TREE, Graphs, read_gcno
+from shmprof.formats.gcov.gcno import Graphs, read_gcno
 from shmprof.formats.gcov.kinds import ARCS
 from shmprof.formats.gcov.objects import IDENT, Object
 from shmprof.profile.arrays import Indices
@@ -76,7 +76,7 @@ def notes_under(path: str) -> list[str]:
 
 
 def _identity(graphs: Graphs) -> tuple[str, int, int]:
-    return os.path.basename(graphs.path), len(graphs.data), hash(graphs.data)
+    return os.path.basename(graphs.path), graphs.stamp, hash(graphs.records)
 
 
 def beside_object(gcda: str) -> str:
@@ -88,17 +88,14 @@ def beside_object(gcda: str) -> str:
 
 
 def _match(one: Object, graphs: Graphs) -> Indices | None:
-    if (one.version, one.stamp) != (graphs.version, graphs.stamp):
+    noted = graphs.table["identity"]
+    wanted = one.functions[one.present, IDENT:].ravel().view(noted.dtype)
+    if (one.version, one.stamp) != (graphs.version, graphs.stamp) or len(wanted) > len(noted):
         return None
-    by_identity = {function[:3]: at for at, function in enumerate(graphs.functions)}
-    rows = one.functions[one.present, IDENT:].tolist()
-    places = np.array([by_identity.get(tuple(row), -1) for row in rows], np.int64)
-    if (places < 0).any() or len(np.unique(places)) < len(places):
+    order = np.argsort(noted)
+    places = order.take(np.searchsorted(noted[order], wanted), mode="clip")
+    if (noted[places] != wanted).any() or (np.bincount(places) > 1).any():
         return None
-    if ARCS in one.lengths:
-        counted = np.bincount(
-            graphs.owners[graphs.flags & ON_TREE == 0], minlength=len(graphs.blocks)
-        )
-        if not np.array_equal(counted[places], one.lengths[ARCS][one.present]):
-            return None
-    return places
+    counters = graphs.table["counters"][places]
+    fits = ARCS not in one.lengths or np.array_equal(counters, one.lengths[ARCS][one.present])
+    return places if fits else None

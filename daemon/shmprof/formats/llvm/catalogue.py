@@ -63,13 +63,14 @@ class Catalogue:
 
         is_target = values.is_listed(rows) & (kinds != SIZE)
         names = np.zeros(len(rows), np.uint64)
-        for scope in np.unique(scopes[is_target]).tolist():
+        for scope in {values.OWN, *scopes[is_target & (scopes != values.OWN)].tolist()}:
             if owner := module if scope == values.OWN else self._module_of(scope):
                 for kind, find in ((CALL, owner.function_at), (VTABLE, owner.vtable_at)):
                     chosen = is_target & (scopes == scope) & (kinds == kind)
                     names[chosen] = find(rows[chosen, VALUE])
         named, unknown = names != 0, is_target & (names == 0)
-        rows[named, SCOPE], rows[named, VALUE] = NAMED, names[named]
+        np.copyto(rows[:, SCOPE], np.uint64(NAMED), where=named)
+        np.copyto(rows[:, VALUE], names, where=named)
         rows[unknown, VALUE] ^= scopes[unknown] << np.uint64(32)
         rows[unknown, SCOPE] = values.UNKNOWN
         return values.make_table(rows)

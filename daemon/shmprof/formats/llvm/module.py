@@ -11,7 +11,7 @@ from shmprof.formats.llvm import variants
 from shmprof.formats.llvm.names import Names
 from shmprof.formats.llvm.profile import FUNCTION, Functions, Profile, site_counts
 from shmprof.formats.llvm.records import VTABLE_RECORD, Record, split_version
-from shmprof.profile.arrays import Words, starts_of
+from shmprof.profile.arrays import Words, run_starts, starts_of
 from shmprof.profile.traces import Traces
 from shmprof.protocol.errors import MalformedError
 from shmprof.protocol.fields import Fields
@@ -50,9 +50,8 @@ class Module:
         )
         self.functions = self._decode(records, manifest.layout)
         self.names.locate(self.functions["name"])  # fails now if one is missing
-        self.lacks_values = bool(
-            (records["sites"].any(axis=1) & (records["first_site"] == 0)).any()
-        )
+        unplaced = self.functions["first_site"] >= manifest.layout.sites
+        self.lacks_values = bool(site_counts(self.functions)[unplaced].any())
         self._records = records
         self._vtables = _array_of(body.get("vtables", bytes), VTABLE_RECORD)
         self.vtable_names = Names.decode(body.get("vtable_names", bytes))
@@ -127,7 +126,9 @@ class NameIndex:
     """Names by address, of which 0 is none. Of several at one, llvm-profdata takes the smallest."""
 
     def __init__(self, starts: Words, names: Words, sizes: Words | int) -> None:
-        order = np.lexsort((~names, starts))[len(starts) - np.count_nonzero(starts) :]
+        order = np.argsort(starts, kind="stable")[len(starts) - np.count_nonzero(starts) :]
+        if len(run_starts(starts[order])) < len(order):
+            order = order[np.lexsort((~names[order], starts[order]))]
         self._starts, self._names = starts[order], names[order]
         self._sizes = np.broadcast_to(sizes, starts.shape)[order].astype(np.uint64)
 

@@ -1,5 +1,6 @@
 """The names section: blocks of names, each plain or compressed, which records refer to by hash."""
 
+import functools
 import hashlib
 import zlib
 from collections.abc import Sequence
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shmprof.profile import kernels
+from shmprof.formats.llvm import kernels
 from shmprof.profile.arrays import Indices, Words, starts_of
 from shmprof.protocol.errors import MalformedError
 
@@ -18,17 +19,12 @@ _SEPARATOR = b"\x01"
 
 @dataclass(frozen=True)
 class Names:
-    """Ranges of `text`, in the order of their `keys`. A name's key is the first half of its MD5."""
+    """Ranges of `text` and their `keys`. A name's key is the first half of its MD5."""
 
     text: bytes
     keys: Words
     starts: Indices
     sizes: Indices
-
-    @classmethod
-    def of(cls, text: bytes, keys: Words, starts: Indices, sizes: Indices) -> "Names":
-        order = np.argsort(keys)
-        return cls(text, keys[order], starts[order], sizes[order])
 
     @classmethod
     def decode(cls, section: bytes) -> "Names":
@@ -45,26 +41,28 @@ class Names:
     @classmethod
     def _of_sizes(cls, text: bytes, sizes: Indices) -> "Names":
         starts = starts_of(sizes + 1)
-        return cls.of(text, kernels.hash_names(text, starts, sizes), starts, sizes)
+        return cls(text, kernels.hash_names(text, starts, sizes), starts, sizes)
 
     @classmethod
     def join(cls, parts: Sequence["Names"]) -> "Names":
         if len(parts) == 1:
             return parts[0]
         shifts = starts_of(np.array([len(part.text) for part in parts]))
-        return cls.of(
+        return cls(
             b"".join(part.text for part in parts),
             np.concatenate([part.keys for part in parts]),
             np.concatenate([part.starts + at for part, at in zip(parts, shifts, strict=True)]),
             np.concatenate([part.sizes for part in parts]),
         )
 
+    @functools.cached_property
+    def _index(self) -> kernels.KeyIndex:
+        return kernels.KeyIndex(self.keys)
+
     def locate(self, keys: Words) -> tuple[Indices, Indices]:
         """The starts and the sizes of these names."""
-        order = np.argsort(keys)  # searching in order is several times faster
-        found = np.empty(len(keys), np.int64)
-        found[order] = np.minimum(np.searchsorted(self.keys, keys[order]), len(self.keys) - 1)
-        if (self.keys[found] != keys).any():
+        found = self._index.find(keys)
+        if (found < 0).any():
             raise MalformedError("a module has a function with no name")
         return self.starts[found], self.sizes[found]
 

@@ -9,15 +9,12 @@ oldest that holds its content.
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from numpy.typing import NDArray
 
-from shmprof.formats.llvm import variants
+from shmprof.formats.llvm import kernels, variants
 from shmprof.formats.llvm.names import encode_names
-from shmprof.formats.llvm.profile import Functions, Profile, bitmap_of
+from shmprof.formats.llvm.profile import Functions, Profile
 from shmprof.formats.llvm.records import VTABLE
-from shmprof.formats.llvm.value_data import ValueData
-from shmprof.profile import kernels
-from shmprof.profile.arrays import Indices, Words, run_starts, spread, starts_of, words_at_any_byte
+from shmprof.profile.arrays import Words, run_starts
 
 _MAGIC = int.from_bytes(b"\xfflprofi\x81", "little")
 
@@ -71,30 +68,35 @@ def _later_sections(profile: Profile, version: int) -> list[bytes]:
 
 def encode_profdata(profile: Profile, short_hashes: bool = False) -> memoryview:
     """The profile must have been through `merge_profiles`."""
-    name_count = len(run_starts(profile.functions["name"]))
+    keys = profile.functions["name"]
+    name_count = len(run_starts(keys))
     buckets = 1 << (name_count * 4 // 3).bit_length()
-    # Rotating the bucket's bits to the top keeps functions with the same name together.
-    keys, bits = profile.functions["name"], np.uint64(buckets.bit_length() - 1)
-    functions = profile.functions.take(np.argsort(keys << (np.uint64(64) - bits) | keys >> bits))
-    counters = profile.counters_in_order(functions)
-
     version = _index_version(profile, short_hashes)
     sections = _later_sections(profile, version)
-    # llvm-profdata goes by this bit even where it is set by chance, and the summary decides what
-    # the optimiser takes for hot.
-    in_context = functions["hash"] & _CONTEXT_SENSITIVE_HASH != 0
-    groups = [~in_context, in_context][: 2 if profile.variant & variants.CONTEXT_SENSITIVE else 1]
+    groups = _summary_groups(profile)
     start = (5 + len(sections) + len(groups) * _SUMMARY_WORDS) * 8
     trailer_size = (2 + buckets) * 8 + sum(map(len, sections))
     with ThreadPoolExecutor(1) as beside:
-        summaries = [beside.submit(_summarise, functions, counters, group) for group in groups]
-        data, offsets = _encode_chains(
-            profile, functions, counters, buckets, version >= 11, start, trailer_size
+        summaries = [beside.submit(_summarise, group, profile.counters) for group in groups]
+        # Rotating the bucket's bits to the top keeps functions with the same name together.
+        bits = np.uint64(buckets.bit_length() - 1)
+        functions = profile.functions.take(
+            np.argsort(keys << (np.uint64(64) - bits) | keys >> bits)
+        )
+        offsets = np.zeros(buckets, np.uint64)
+        data = kernels.write_buckets(
+            functions,
+            (profile.names.text, *profile.names.locate(functions["name"])),
+            profile.counters,
+            profile.bitmap if version >= 11 else None,
+            profile.values,
+            offsets,
+            (start, trailer_size),
         )
     words = data.view("<u8")
     at = len(data) - trailer_size
     header = [_MAGIC, version | profile.variant, 0, 0, at]
-    words[at // 8 :][: 2 + buckets] = np.concatenate([[buckets, name_count], offsets])
+    words[at // 8 :][:2], words[at // 8 + 2 :][:buckets] = (buckets, name_count), offsets
     at += (2 + buckets) * 8
     for section in sections:
         header.append(at if section else 0)
@@ -105,76 +107,28 @@ def encode_profdata(profile: Profile, short_hashes: bool = False) -> memoryview:
     return data.data
 
 
-def _summarise(functions: Functions, counters: Words, included: NDArray[np.bool_]) -> list[int]:
-    counts = counters.compress(np.repeat(included, functions["length"]))
-    firsts = starts_of(functions["length"][included])
-    values, times = (array[::-1] for array in np.unique(counts, return_counts=True))
-    sums = np.cumsum(values * times.astype(np.uint64))
-    seen = np.cumsum(times)
-    total = int(sums[-1]) if len(sums) else 0
+def _summary_groups(profile: Profile) -> list[Functions]:
+    """
+    llvm-profdata goes by a bit of the hash even where it is set by chance, and the summary decides
+    what the optimiser takes for hot.
+    """
+    functions = profile.functions
+    in_context = functions["hash"] & _CONTEXT_SENSITIVE_HASH != 0
+    plain = functions.compress(~in_context) if in_context.any() else functions
+    has_both = profile.variant & variants.CONTEXT_SENSITIVE
+    return [plain, functions.compress(in_context)] if has_both else [plain]
 
-    largest = [int(counts[firsts].max(initial=0)), int(counts.max(initial=0))]
-    counts[firsts] = 0
-    fields = [len(firsts), len(counts), *largest, int(counts.max(initial=0)), total]
+
+def _summarise(functions: Functions, counters: Words) -> list[int]:
+    values, times, (of_firsts, of_others) = kernels.tally_counters(functions, counters)
+    values, times = values[::-1], times[::-1]
+    sums, seen = np.cumsum(values * times), np.cumsum(times)
+    total = int(sums[-1]) if len(sums) else 0
+    largest = [of_firsts, max(of_firsts, of_others), of_others]
+    fields = [len(functions), int(times.sum()), *largest, total]
     entries = []
     for cutoff in _CUTOFFS:
         wanted = total * cutoff // 1_000_000
         index = min(int(np.searchsorted(sums, np.uint64(wanted))), len(sums) - 1)
         entries += [cutoff, int(values[index]), int(seen[index])] if wanted else [cutoff, 0, 0]
     return [len(fields), len(_CUTOFFS), *fields, *entries]
-
-
-def _encode_chains(
-    profile: Profile,
-    functions: Functions,
-    counters: Words,
-    buckets: int,
-    with_bitmaps: bool,
-    start: int,
-    trailer_size: int,
-) -> tuple[NDArray[np.uint8], Indices]:
-    """
-    A bucket is its number of names in two bytes, then for each name: its key, its size, the size of
-    its functions, its text, and its functions. A function is its hash, its counters after their
-    number, in later versions the bytes of its MC/DC bitmap likewise, and its value data.
-
-    Returns the whole file with only the buckets filled in, and where each one starts, or 0.
-    """
-    lengths, bitmap_lengths = functions["length"], functions["bitmap_length"].astype(np.int64)
-    value_data = ValueData(profile, functions)
-    sizes = (2 + lengths + with_bitmaps + bitmap_lengths) * 8 + value_data.sizes
-
-    first_of_name = run_starts(functions["name"])
-    keys = functions["name"][first_of_name]
-    text_starts, text_sizes = profile.names.locate(keys)
-    bucket_of = keys % np.uint64(buckets)
-    first_of_bucket = run_starts(bucket_of)
-
-    before = np.zeros(len(functions), np.int64)  # the bytes between a function and the last one
-    before[first_of_name] = 24 + text_sizes
-    before[first_of_name[first_of_bucket]] += 2
-    ends = start + np.cumsum(before + sizes)
-    at = ends - sizes
-    text_at = at[first_of_name] - text_sizes
-    data = np.zeros(-(-int(ends.max(initial=start)) // 8) * 8 + trailer_size, np.uint8)
-    words = words_at_any_byte(data.data)
-
-    # Where a word reaches past its field, the field after it is written later.
-    words[text_at[first_of_bucket] - 26] = np.diff(first_of_bucket, append=len(keys))
-    words[text_at - 24] = keys
-    words[text_at - 16] = text_sizes
-    words[text_at - 8] = np.add.reduceat(sizes, first_of_name)
-    text = np.frombuffer(profile.names.text, np.uint8)
-    kernels.copy_ranges(data, text_at, text, text_starts, text_sizes)
-    words[at] = functions["hash"]
-    words[at + 8] = lengths
-    kernels.copy_ranges(data, at + 16, counters, 8 * starts_of(lengths), 8 * lengths)
-    if len(profile.bitmap):
-        at += (2 + lengths) * 8
-        words[at] = bitmap_lengths
-        words[spread(at + 8, bitmap_lengths, 8)] = profile.bitmap[bitmap_of(functions)]
-    value_data.write(data, words, ends - value_data.sizes)
-
-    offsets = np.zeros(buckets, np.int64)
-    offsets[bucket_of[first_of_bucket]] = text_at[first_of_bucket] - 26
-    return data, offsets

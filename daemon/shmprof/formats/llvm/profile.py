@@ -79,18 +79,10 @@ class Profile:
     def with_counters(self, counters: Words) -> "Profile":
         return replace(self, counters=counters)
 
-    def counters_in_order(self, functions: Functions) -> Words:
-        sizes = 8 * functions["length"]
-        counters = np.empty(sizes.sum() // 8, np.uint64)
-        kernels.copy_ranges(
-            counters, starts_of(sizes), self.counters, 8 * functions["start"], sizes
-        )
-        return counters
-
     def packed(self) -> "Profile":
         """The same, with each function's counters its own and following the last one's."""
         functions = self.functions.copy()
-        counters = self.counters_in_order(functions)
+        counters = kernels.gather_ranges(self.counters, functions["start"], functions["length"])
         functions["start"] = starts_of(functions["length"])
         return replace(self, functions=functions, counters=counters)
 
