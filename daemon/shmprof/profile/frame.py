@@ -4,8 +4,10 @@ import struct
 import zlib
 from typing import Any, NamedTuple
 
+import msgpack
+
 from shmprof.protocol.errors import MalformedError, VersionError
-from shmprof.protocol.fields import Fields, pack
+from shmprof.protocol.fields import Fields
 
 # Magic, version, the payload's CRC-32 and its size.
 _HEADER = struct.Struct("<8sIIQ")
@@ -17,7 +19,9 @@ class Frame(NamedTuple):
     what: str
 
     def encode(self, fields: dict[str, Any]) -> bytes:
-        payload = pack(fields)
+        packer = msgpack.Packer(autoreset=False)  # whose buffer is not copied
+        packer.pack(fields)
+        payload = packer.getbuffer()
         header = _HEADER.pack(self.magic, self.version, zlib.crc32(payload), len(payload))
         return b"".join([header, payload])
 
