@@ -1,5 +1,5 @@
 /* The floor for an attach. As in worker.c, N children one after the other each connect, ask, and
- * receive a descriptor, and print how many microseconds that took. */
+ * receive a descriptor, and print how many microseconds that took. With none, it does so itself. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,6 +33,8 @@ static void ask(const char *path) {
 }
 
 int main(int argc, char **argv) {
+    if (!atoi(argv[2]))
+        ask(argv[3]);
     for (int left = atoi(argv[2]); left > 0; left--)
         fork() ? (void)wait(NULL) : ask(argv[3]);
     return 0;

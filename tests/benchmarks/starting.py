@@ -1,5 +1,6 @@
 """What is paid each time something starts: an attach, a short run, a compile, a command."""
 
+import functools
 import shutil
 import statistics
 import sys
@@ -24,17 +25,30 @@ def attach(directory):
         server.answer()
         with Daemon(directory / "daemon") as daemon:
 
-            def median(client, peer):
-                times = attach_times(client, peer, 200)
+            def median(times_of, client, peer):
+                times = times_of(client, peer, 200)
                 daemon.wait_for_folds()
                 return statistics.median(times)
 
-            ours, floor = alternate(
-                11, lambda: median(program, daemon), lambda: median(directory / "round-trip", bare)
-            )
+            for work, times_of in (
+                ("Attach of a known build", _times_in_new_processes),
+                ("The same, in a forked worker", attach_times),
+            ):
+                ours, floor = alternate(
+                    11,
+                    functools.partial(median, times_of, program, daemon),
+                    functools.partial(median, times_of, directory / "round-trip", bare),
+                )
+                yield ratio_row(work, ours, "a bare round trip", floor, 5, floor)
     finally:
         server.kill()
-    yield ratio_row("Attach of a known build", ours, "a bare round trip", floor, 5, floor)
+
+
+def _times_in_new_processes(program, peer, count):
+    loop = f"for n in $(seq {count}); do {program} attach 0 {peer.socket}; done"
+    times = [float(line) / 1e6 for line in run("sh", "-c", loop).stdout.split()]
+    assert len(times) == count
+    return times
 
 
 def short_luas(directory):

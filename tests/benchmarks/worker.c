@@ -2,7 +2,8 @@
  *   hold SEED          stays until its input ends
  *   fork N exit|_exit  prints the mean time of fork, exit and wait
  *   crowd N            keeps N children until its input ends
- *   attach N SOCKET    N children attach one after the other, and each prints how long that took */
+ *   attach N SOCKET    N children attach one after the other, and each prints how long that took.
+ *                      With none, the process does so itself. */
 #include <shmprof.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,6 +37,8 @@ int main(int argc, char **argv) {
     int count = atoi(argv[2]);
     for (int value = 0; value < 10; value++)
         run_all(count + value);
+    if (!count && !strcmp(argv[1], "attach"))
+        time_attach(argv[3]);
     double started = now();
     for (int i = 0; strcmp(argv[1], "hold") && i < count; i++) {
         if (fork() == 0) {

@@ -9,7 +9,8 @@ import termios
 import threading
 from typing import NamedTuple
 
-from shmprof.protocol.errors import MalformedError, RefusedError
+from shmprof.daemon.database import StateError
+from shmprof.protocol.errors import MalformedError, RefusedError, ShmprofError, VersionError
 from shmprof.protocol.fields import Fields
 from shmprof.transport import channel
 from shmprof.transport.descriptor import Descriptor
@@ -90,6 +91,11 @@ class Connection:
     def has_unread_reply(self) -> bool:
         return any(fcntl.ioctl(self._socket.fileno(), termios.TIOCOUTQ, bytes(4)))
 
+    def require_reader(self) -> None:
+        """The kernel limits how many descriptors we can have on their way, to all clients."""
+        if self.has_unread_reply():
+            raise RefusedError(errno.EBUSY, "the last answer has not been read", "Read it first.")
+
     def stop_receiving(self) -> None:
         """Later sends fail at once, and `receive` ends after what is queued."""
         with contextlib.suppress(OSError):
@@ -101,6 +107,16 @@ class Connection:
         if any(fcntl.ioctl(self._socket.fileno(), termios.FIONREAD, bytes(4))):
             _close_elsewhere([Descriptor(self._socket.detach())])
         self._socket.close()
+
+
+def as_refusal(error: ShmprofError | OSError) -> RefusedError:
+    if isinstance(error, RefusedError):
+        return error
+    if isinstance(error, OSError):
+        cause = f"the daemon failed: {error.strerror or error}"
+        return RefusedError(error.errno or errno.EIO, cause, "See its log.")
+    codes = {VersionError: errno.EPROTONOSUPPORT, StateError: errno.ENOSPC}
+    return RefusedError(codes.get(type(error), errno.EINVAL), error.cause, error.remedy)
 
 
 def as_socket(descriptor: Descriptor) -> socket.socket | None:

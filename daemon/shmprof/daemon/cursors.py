@@ -14,9 +14,10 @@ from typing import Any
 
 from shmprof.daemon.access import Peer
 from shmprof.daemon.config import Limits
-from shmprof.daemon.ledger import Ledger, Tally, View
+from shmprof.daemon.ledger import Ledger, Tally
 from shmprof.daemon.quotas import check_cursor_count
 from shmprof.daemon.state import State
+from shmprof.daemon.view import View
 from shmprof.profile.difference import advance, losses_since
 from shmprof.profile.encoding import decode_series, encode_series, encoded_size
 from shmprof.profile.series import SeriesKey

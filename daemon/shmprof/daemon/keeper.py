@@ -13,12 +13,14 @@ from shmprof.daemon.access import Peer
 from shmprof.daemon.config import Config
 from shmprof.daemon.cursors import Cursors
 from shmprof.daemon.database import StateError
-from shmprof.daemon.ledger import Ledger, View
+from shmprof.daemon.forgetting import Forgetting
+from shmprof.daemon.ledger import Ledger
 from shmprof.daemon.quotas import Quotas
 from shmprof.daemon.readings import Readings
 from shmprof.daemon.region import Region
 from shmprof.daemon.registry import Registry
 from shmprof.daemon.state import State
+from shmprof.daemon.view import View
 from shmprof.daemon.windows import Windows
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.source import Selector, Source
@@ -45,6 +47,7 @@ class Keeper:
         self._boot = boot
         self._readings = Readings(state.store, state.builds, config.limits, boot)
         self.ledger = Ledger(state, self._readings, config.limits)
+        self._forgetting = Forgetting(state.store, self.ledger, self._readings)
         self.windows = Windows(state, self.ledger, config.limits)
         self.cursors = Cursors(state, self.ledger, config.limits)
         self._started_at = time.time()
@@ -89,7 +92,7 @@ class Keeper:
             if selector.window is not None:
                 await self._collect_manifests()
                 return 0
-            count = await self.run(self.ledger.forget, view)
+            count = await self.run(self._forgetting.forget, view)
             for loss in self._registry.take_losses():
                 if selector.build or selector.pid or not view.shows(loss.source):
                     self._registry.report(loss)
@@ -250,11 +253,14 @@ class Keeper:
 
     async def _retain(self, tidy: bool) -> None:
         running = {region.writer.source for region in self._registry.regions.values()}
-        if await self.run(self.ledger.retain, self._config.retention, running.__contains__) or tidy:
+        if (
+            await self.run(self._forgetting.retain, self._config.retention, running.__contains__)
+            or tidy
+        ):
             await self._collect_manifests()
 
     async def _collect_manifests(self) -> None:
-        owned, stored = await self.run(self.ledger.stored_builds)
+        owned, stored = await self.run(self._forgetting.stored_builds)
         holders = [(region.owner, region.keys) for region in self._registry.regions.values()]
         holders += self._registry.pending_keys.values()
         needed = {(owner, key) for owner, keys in holders for key in keys}

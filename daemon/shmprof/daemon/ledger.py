@@ -1,5 +1,5 @@
 """
-The work on counts: snapshots, folds, checkpoints, forgetting and retention.
+The work on counts: snapshots, folds and checkpoints.
 
 One thread does all of it, one job at a time. That is why a snapshot sees a region or its fold, and
 never both.
@@ -9,18 +9,19 @@ import contextlib
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
 from shmprof.daemon.backings import Name
-from shmprof.daemon.config import Limits, Retention
+from shmprof.daemon.config import Limits
 from shmprof.daemon.database import StateError
 from shmprof.daemon.quotas import check_snapshot_size
 from shmprof.daemon.readings import Readings
 from shmprof.daemon.region import Region
 from shmprof.daemon.state import State
 from shmprof.daemon.store import Mark
+from shmprof.daemon.view import View
 from shmprof.profile.difference import GOING_ON
 from shmprof.profile.encoding import encode_series, encoded_size
 from shmprof.profile.series import Series, SeriesKey, Totals
@@ -28,9 +29,9 @@ from shmprof.profile.snapshot_file import encode_parts
 from shmprof.profile.summing import Summer
 from shmprof.protocol.errors import MalformedError
 from shmprof.protocol.losses import Loss, LossKind, combine_losses
-from shmprof.protocol.manifest import Layout, Manifest
+from shmprof.protocol.manifest import Manifest
 from shmprof.protocol.processes import Listing
-from shmprof.protocol.source import Selector, Source
+from shmprof.protocol.source import Source
 
 log = logging.getLogger(__name__)
 
@@ -45,43 +46,6 @@ class Tally:
     losses: list[Loss] = field(default_factory=list)
     going_on: list[Loss] = field(default_factory=list)
     running: set[SeriesKey] = field(default_factory=set)
-
-
-class View:
-    """The regions that a request may see, and which of them have ended."""
-
-    def __init__(
-        self,
-        owner: int | None,
-        selector: Selector,
-        regions: Sequence[Region],
-        ended: Set[Region],
-        unsaved_losses: Sequence[Loss],
-    ) -> None:
-        self.owner = owner
-        self.selector = selector
-        self.ended = ended
-        self._all_regions = regions
-        self.regions = [
-            region
-            for region in regions
-            if self.shows(region.writer.source)
-            and (
-                selector.pid is None or (selector.pid == region.writer.pid and region not in ended)
-            )
-        ]
-        self.includes_stored = selector.pid is None
-        self.unsaved_losses = list(unsaved_losses)
-        self.format: str | None = None
-
-    def selecting(self, selector: Selector) -> "View":
-        return View(self.owner, selector, self._all_regions, self.ended, self.unsaved_losses)
-
-    def shows(self, source: Source) -> bool:
-        return self.owner in (None, source.owner) and self.selector.matches_source(source)
-
-    def shows_build(self, layout: Layout) -> bool:
-        return self.format in (None, layout.format) and self.selector.matches_build(layout)
 
 
 class Ledger:
@@ -122,12 +86,12 @@ class Ledger:
         work: defaultdict[Source, tuple[list[SeriesKey], list[Region]]] = defaultdict(
             lambda: ([], [])
         )
-        for key in self._stored_keys(view):
+        for key in self.stored_keys(view):
             work[key.source][0].append(key)
         for region in view.regions:
             work[region.writer.source][1].append(region)
 
-        tally.losses += self._stored_losses(view)
+        tally.losses += self.stored_losses(view)
         for keys, regions in work.values():
             wanted = [key for key in keys if regions or key not in settled]
             for series in self._add_up(wanted, regions, view, tally):
@@ -168,7 +132,7 @@ class Ledger:
         return totals
 
     def listing(self, view: View) -> Listing:
-        processes, losses = [], self._stored_losses(view)
+        processes, losses = [], self.stored_losses(view)
         for region in view.regions:
             process, own_losses = self._readings.glance(region, region in view.ended)
             losses += own_losses
@@ -176,7 +140,7 @@ class Ledger:
                 processes.append(process)
         return Listing(processes, combine_losses(losses))
 
-    def _stored_keys(self, view: View) -> list[SeriesKey]:
+    def stored_keys(self, view: View) -> list[SeriesKey]:
         if not view.includes_stored:
             return []
         layout = self._state.builds.layout
@@ -187,7 +151,7 @@ class Ledger:
             and (not (view.selector.build or view.format) or view.shows_build(layout(key.build)))
         ]
 
-    def _stored_losses(self, view: View) -> list[Loss]:
+    def stored_losses(self, view: View) -> list[Loss]:
         losses = self._store.losses(view.owner) + view.unsaved_losses
         return [loss for loss in losses if view.includes_stored and view.shows(loss.source)]
 
@@ -253,93 +217,3 @@ class Ledger:
                     self._store.set_mark(
                         region.id, Mark.CHECKPOINT, region.owner, reading.series, reading.losses
                     )
-
-    def forget(self, view: View) -> int:
-        """End the epochs of the selected series, and return how many there were."""
-        held: set[SeriesKey] = set()
-        with self.transaction():
-            for region in view.regions:
-                held |= self._set_floor(region, view)
-            keys = held.union(self._stored_keys(view))
-            for key in keys:
-                if key in held:
-                    self._store.cursors.unsettle(key)
-                self._tell_cursors(key, LossKind.FORGOTTEN)
-                if view.includes_stored:
-                    self._store.remove_series(key)
-                else:  # what other processes have counted stays
-                    self._store.renew_epoch(key)
-            if not view.selector.build:
-                for source in {loss.source for loss in self._stored_losses(view)}:
-                    self._store.remove_losses(source)
-        return len(keys)
-
-    def _tell_cursors(self, key: SeriesKey, kind: str) -> None:
-        """The stores that were waiting for counts learn that those are gone."""
-        loss = Loss(key.source, kind, time.time(), detail="before they were pushed")
-        for cursor in self._store.cursors.awaiting(key):
-            self._store.cursors.put_loss(cursor, loss, is_told=False)
-
-    def _set_floor(self, region: Region, view: View) -> set[SeriesKey]:
-        ended = region in view.ended
-        reading = self._readings.everything(region, ended)
-        floor, losses = self._store.mark(region.id, Mark.FLOOR)
-        chosen = {
-            key: series if view.includes_stored else series.copy()
-            for key, series in reading.series.items()
-            if view.selector.matches_build(series.layout)
-        }
-        for key, series in () if view.includes_stored else chosen.items():
-            leaving = series.copy()
-            if key in floor:
-                leaving.subtract(floor[key])
-            self._store.lower_baselines(leaving)
-        floor.update(chosen)
-        if not view.selector.build:
-            past = (loss for loss in reading.losses if ended or loss.kind not in GOING_ON)
-            losses = combine_losses(past)
-        if ended:  # it cannot run anything again
-            losses.append(region.writer.loss(LossKind.MARKED))
-        self._store.set_mark(region.id, Mark.FLOOR, region.owner, floor, losses)
-        return set(chosen)
-
-    def retain(self, retention: Retention, is_running: Callable[[Source], bool]) -> bool:
-        """
-        Delete series that have been idle for too long, then the idlest until the rest fits. Those
-        whose source is running are kept. Those that a store is waiting for go last, and never for
-        their age. Returns whether any was deleted.
-        """
-        now, awaited = time.time(), self._store.cursors.awaited()
-        stored = self._store.series(None)
-        stored.sort(key=lambda one: (one.key in awaited, one.active_at))
-        size = sum(one.size for one in stored)
-        deleted = 0
-        with self._store.transaction():
-            for key, active_at, series_size in stored:
-                expired = active_at < now - retention.age and key not in awaited
-                if not expired and size <= retention.size:
-                    break
-                if is_running(key.source):
-                    continue
-                if key in awaited:
-                    self._tell_cursors(key, LossKind.EVICTED)
-                self._store.remove_series(key)
-                size -= series_size
-                deleted += 1
-                if not expired:
-                    self._store.add_losses([Loss(key.source, LossKind.EVICTED, now)], now)
-            self._store.expire_losses(now - retention.age)
-            self._store.windows.expire(now - retention.age)
-        if deleted:
-            log.info("retention deleted %d series", deleted)
-        return bool(deleted)
-
-    def stored_builds(self) -> tuple[set[tuple[int, str]], set[str]]:
-        """The builds that each owner has counts of, and all that anything stored refers to."""
-        owned = {(one.key.source.owner, one.key.build) for one in self._store.series(None)}
-        with self._store.transaction():
-            self._store.windows.remove_unused_rosters()
-        for member in self._store.windows.all_rosters():
-            owned.add((member.get("owner", int), member.get("build", str)))
-        others = self._store.marked_builds() | self._store.cursors.pending_builds()
-        return owned, {build for _, build in owned} | others

@@ -10,14 +10,14 @@ from collections.abc import Callable
 
 from shmprof.daemon.access import Peer, identify
 from shmprof.daemon.config import Config
-from shmprof.daemon.connection import Connection
+from shmprof.daemon.connection import Connection, as_refusal
 from shmprof.daemon.database import StateError
 from shmprof.daemon.keeper import Keeper
 from shmprof.daemon.listener import Listener, remove_if_stale
 from shmprof.daemon.quotas import Quotas
 from shmprof.daemon.recovery import boot_id, recover
 from shmprof.daemon.registry import Registry
-from shmprof.daemon.session import Services, Session, as_refusal
+from shmprof.daemon.session import Services, Session
 from shmprof.daemon.state import State, default_state_directory
 from shmprof.daemon.systemd import ServiceManager
 from shmprof.protocol import messages

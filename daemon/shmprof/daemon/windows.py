@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from shmprof.daemon.config import Limits
-from shmprof.daemon.ledger import Ledger, Tally, View
+from shmprof.daemon.ledger import Ledger, Tally
 from shmprof.daemon.quotas import check_window_count
 from shmprof.daemon.state import State
+from shmprof.daemon.view import View
 from shmprof.profile.difference import drop_inherited, losses_since, series_since
 from shmprof.profile.encoding import decode_series, encode_series
 from shmprof.profile.series import Series, SeriesKey

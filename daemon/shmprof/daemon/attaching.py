@@ -1,0 +1,93 @@
+"""The requests of an instrumented process."""
+
+import asyncio
+import time
+
+from shmprof.daemon.builds import Builds
+from shmprof.daemon.connection import Connection, Message, as_refusal
+from shmprof.daemon.quotas import Quotas
+from shmprof.daemon.registry import Registry
+from shmprof.profile.region_reader import Writer
+from shmprof.protocol import messages
+from shmprof.protocol.errors import MalformedError, ShmprofError
+from shmprof.protocol.losses import LossKind
+from shmprof.protocol.messages import Claim
+from shmprof.protocol.source import Source
+from shmprof.transport.memory import create_memfd, is_sealed_memfd, read_payload
+
+
+class _HungUpError(Exception):
+    """The client left in the middle of an attach."""
+
+
+class Attaching:
+    def __init__(
+        self, connection: Connection, owner: int, registry: Registry, builds: Builds, quotas: Quotas
+    ) -> None:
+        self._connection = connection
+        self._owner = owner
+        self._registry = registry
+        self._builds = builds
+        self._quotas = quotas
+
+    def _writer(self, message: Message) -> Writer:
+        name, labels = message.fields.get("name", bytes), message.fields.get("labels", bytes)
+        source = Source.from_client(self._owner, name, labels)
+        return Writer(source, message.pid, time.time())
+
+    async def attach(self, message: Message) -> None:
+        writer = self._writer(message)
+        size, claims = message.fields.get("size", int), messages.parse_claims(message.fields)
+        keys = {claim.key for claim in claims}
+        self._registry.pending_keys[self] = (self._owner, keys)
+        try:
+            for claim in claims:
+                if not self._builds.find(self._owner, claim.key):
+                    self._registry.check(writer, size)  # no manifest is taken for a refusal
+                    await self._fetch_manifest(claim)
+            self._connection.require_reader()
+            granted = await self._registry.grant(writer, size, keys)
+        except _HungUpError:
+            self._registry.report(writer.loss(LossKind.UNFINISHED))
+            return
+        except (ShmprofError, OSError) as error:
+            self._registry.report(writer.loss(LossKind.REFUSED, as_refusal(error).cause))
+            raise
+        finally:
+            del self._registry.pending_keys[self]
+        with granted:  # if it does not arrive, the region ends empty, which is reported
+            self._connection.send(messages.reply("region"), granted)
+
+    async def _fetch_manifest(self, claim: Claim) -> None:
+        """The client writes it to a buffer of ours, so we never read a stranger's file."""
+        owner, builds, quotas = self._owner, self._builds, self._quotas
+        self._connection.require_reader()
+        quotas.check_manifest(owner, claim.manifest_size)
+        size = claim.manifest_size
+        with quotas.buffer(owner, size), create_memfd("shmprof-manifest", size) as buffer:
+            if not self._connection.send(messages.reply("need", key=claim.key), buffer):
+                raise _HungUpError
+            answer = await self._connection.receive()
+            if answer is None:
+                raise _HungUpError
+            if answer.descriptor:
+                answer.descriptor.close()
+            if answer.op not in ("written", "gone"):
+                raise MalformedError("'need' must be answered with 'written' or 'gone'")
+
+            def learn() -> None:
+                if not builds.find(owner, claim.key):
+                    builds.learn(owner, claim.key, read_payload(buffer))
+
+            if answer.op == "written":
+                await asyncio.to_thread(learn)
+
+    def announce(self, message: Message) -> None:
+        """The child does not wait for an answer, so a refusal can only be recorded."""
+        writer = self._writer(message)
+        try:
+            if not message.descriptor or not is_sealed_memfd(message.descriptor):
+                raise MalformedError("'announce' came without a sealed memfd")
+            self._registry.adopt(writer, message.descriptor, message.fields.get("parent", int))
+        except (ShmprofError, OSError) as error:
+            self._registry.report(writer.loss(LossKind.REFUSED, as_refusal(error).cause))
