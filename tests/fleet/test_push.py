@@ -20,6 +20,8 @@ from tests.support.fleet import Service, duckdb_rows, objects_in, pulled, push
 from tests.support.processes import calls_in, loss_kinds, wait_until
 from tests.support.users import as_user
 
+ADMINS = 4242
+
 
 def handled(store="store", **choice):
     return calls_in(pulled(store, **choice))["handler"]
@@ -263,18 +265,49 @@ def test_age_spares_counts_for_a_store_that_has_never_answered(start_daemon, bui
         assert [cursor.name for cursor in collector.status().cursors] == ["its-id"]
 
 
-def test_an_eviction_is_the_stores_loss_only_if_it_came_before_the_push(start_daemon):
-    daemon = start_daemon(config="[retention]\nsize = 10_000")
-    for name in (b"pushed", b"late", b"third", b"fourth"):
+ROOM_FOR_TWO = "[retention]\nsize = 10_000"
+
+
+def fold_in_turn(daemon, *names):
+    for name in names:
         with RawClient(daemon.socket) as client:
             client.attach(name, described=manifest(512))
             client.write(region_bytes([2**50] * 512))
         daemon.wait_for_folds()
-        if name == b"pushed":
-            push(daemon)
+
+
+def pulled_losses():
+    return sorted((loss.source.name, loss.kind, loss.times) for loss in pulled().losses)
+
+
+def test_an_eviction_is_the_stores_loss_only_if_it_came_before_the_push(start_daemon):
+    daemon = start_daemon(config=ROOM_FOR_TWO)
+    fold_in_turn(daemon, b"pushed")
+    push(daemon)
+    fold_in_turn(daemon, b"late", b"third", b"fourth")
     wait_until(lambda: len(daemon.snapshot().losses) == 2)
     push(daemon)
-    assert [(loss.source.name, loss.kind) for loss in pulled().losses] == [("late", "evicted")]
+    assert pulled_losses() == [("late", "evicted", 1)]
+
+
+def test_a_new_store_is_told_once_of_what_was_evicted_before_its_first_push(start_daemon):
+    daemon = start_daemon(config=ROOM_FOR_TWO)
+    fold_in_turn(daemon, b"first", b"second", b"third")
+    wait_until(lambda: daemon.snapshot().losses)
+    push(daemon)
+    push(daemon)
+    assert pulled_losses() == [("first", "evicted", 1)]
+
+
+def test_a_store_that_answers_late_is_told_of_what_went_while_it_was_awaited(start_daemon):
+    daemon = start_daemon(config=ROOM_FOR_TWO)
+    with Collector.connect(daemon.socket) as collector:
+        collector.hold(os.path.abspath("store"))
+    fold_in_turn(daemon, b"first", b"second", b"third")
+    wait_until(lambda: daemon.snapshot().losses)
+    daemon.forget(name="second")
+    push(daemon)
+    assert pulled_losses() == [("first", "evicted", 1), ("second", "forgotten", 1)]
 
 
 def test_a_manifest_that_trips_its_reader_holds_nothing_up(daemon, build, monkeypatch):
@@ -318,6 +351,22 @@ def test_users_share_baselines_and_see_only_their_own_deltas(root, daemon, build
         assert admin.pending("store").id == delta.id
         admin.delivered(delta.id)
         assert (admin.cut("store", "place", "host"), admin.pending("store")) == (True, None)
+
+
+def test_a_delta_that_its_user_may_no_longer_read_does_not_hold_that_user_up(
+    root, start_daemon, build
+):
+    daemon = start_daemon(config=f"[access]\nadmin_group = {ADMINS}")
+    run(build.driver(), "work 1", env=daemon.env)
+    with as_user(NOBODY, [ADMINS]), Collector.connect(daemon.socket) as admin:
+        admin.cut("store", "place", "host")
+    run(build.driver(), "work 20", env=daemon.env, user=NOBODY)
+    with as_user(NOBODY):
+        user = Collector.connect(daemon.socket)
+    with user, Collector.connect(daemon.socket) as other:
+        assert (user.pending("store"), user.cut("store", "place", "host")) == (None, True)
+        assert calls_in(user.pending("store").snapshot)["handler"] == 20
+        assert calls_in(other.pending("store").snapshot)["handler"] == 1
 
 
 def test_cursors_are_limited_and_checked(start_daemon):

@@ -51,7 +51,8 @@ class Cursors:
     def cut(self, view: View, peer: Peer, name: str, place: str, host: str) -> bool:
         """Does nothing while the last cut is pending, so an outage takes no more and more room."""
         own = {cursor.name: cursor for cursor in self._store.listed(peer.uid)}
-        if name in own and own[name].pending:
+        # A user who has lost the right to read a delta could never deliver it.
+        if name in own and own[name].pending and self._store.oldest(name, peer.scope):
             return False
         if name not in own:
             check_cursor_count(self._limits, peer.uid, len(own.keys() - {place}))
@@ -72,6 +73,7 @@ class Cursors:
         known = combine_losses(loss for loss in tally.losses if loss.kind != LossKind.EVICTED)
         losses = losses_since(known, self._store.losses(name, peer.scope, is_told=True))
         losses += self._store.losses(name, peer.scope, is_told=False)
+        losses += self._before_first_cut(tally, peer, name, place)
         active = {key.source for key in baselines}
         losses += [replace(loss, times=0) for loss in tally.going_on if loss.source in active]
 
@@ -95,6 +97,13 @@ class Cursors:
                 self._store.enqueue(name, peer.uid, peer.scope, builds, delta)
             self._store.note_pushed()
         return True
+
+    def _before_first_cut(self, tally: Tally, peer: Peer, name: str, place: str) -> list[Loss]:
+        """A store that is new to an owner lacks all that was evicted, or went during its hold."""
+        held = self._store.losses(place, peer.scope, is_told=False)
+        evicted = combine_losses(loss for loss in tally.losses if loss.kind == LossKind.EVICTED)
+        gone = {(loss.source, loss.kind): loss for loss in held + evicted}.values()
+        return [loss for loss in gone if name not in self._store.covering(loss.source.owner)]
 
     def _parts(self, changes: list[Encoded], losses: list[Loss]) -> Iterator[Encoded]:
         part: Encoded = {"series": [], "losses": [loss.to_fields() for loss in losses]}
