@@ -40,13 +40,17 @@ def ask(request, network):
     return ask
 
 
-def test_the_queries_over_two_releases_on_two_hosts(daemon, ask):
+def build_web(edit="", only="only"):
     source = write("web.c", PROGRAM)
+    shmprof("cc", "--coverage", CLANG, f"-DEDIT={edit}", f"-DONLY={only}", source, "-o", "web")
+
+
+def test_the_queries_over_two_releases_on_two_hosts(daemon, ask):
     for release, edit, only, letters in [
         ("1", "", "retired", ["sss", "see"]),
         (ODD, "if (strlen(__func__)) return;", "fresh", ["ssssss", "w"]),
     ]:
-        shmprof("cc", "--coverage", CLANG, f"-DEDIT={edit}", f"-DONLY={only}", source, "-o", "web")
+        build_web(edit, only)
         for host, word in zip("ab", letters, strict=True):
             run("./web", word, env=daemon.env | {"SHMPROF_LABELS": f"release={release}"})
             push(daemon, host=host)
@@ -71,6 +75,25 @@ def test_the_queries_over_two_releases_on_two_hosts(daemon, ask):
         ["fresh", "", "added", 0, 0, 0],
         ["retired", "", "removed", 0, 0, 0],
     ]
+
+
+def test_a_function_that_ran_only_where_no_release_was_named_has_run(daemon, ask):
+    build_web()
+    run("./web", "ew", env=daemon.env)
+    run("./web", "s", env=daemon.env | {"SHMPROF_LABELS": "release=2"})
+    push(daemon)
+    assert ask("never-run", "--new", "2") == [["dead", ""], ["only", ""]]
+
+
+def test_a_period_calls_no_function_unused_that_was_marked_before_it(daemon, ask):
+    script = write("app.py", "def used(): pass\nused()")
+    build_web()
+    for letters in ("sew", "se"):
+        shmprof("run", "--python", "--", sys.executable, script, env=daemon.env)
+        run("./web", letters, env=daemon.env)
+        push(daemon)
+    unused = ask("never-run", "--since", f"@{pulled().taken_at}")
+    assert unused == [["dead", ""], ["only", ""], ["woken", ""]]
 
 
 def test_peaks_of_a_pgo_build_are_those_of_the_sum_and_not_a_sum_of_peaks(

@@ -38,6 +38,7 @@ class Query:
             "functions": self._table("functions/*.parquet"),
             "chosen": " AND ".join(self._conditions()) or "true",
             "built": self._built(),
+            "is_period": str(self.choice.since is not None).lower(),
             "release": self._label(releases.label) if releases else "''",
             "old": self._text(releases.old if releases else ""),
             "new": self._text(releases.new if releases else ""),
@@ -55,7 +56,8 @@ class Query:
         return f"'{doubled}'" if spelled == doubled else f"('{spelled}')"
 
     def _label(self, key: str) -> str:
-        return f"labels[{self._text(key)}]"
+        """DuckDB has NULL for a label that is absent, and no join would match that."""
+        return f"coalesce(labels[{self._text(key)}], '')"
 
     def _conditions(self) -> list[str]:
         choice, selector = self.choice, self.choice.selector
