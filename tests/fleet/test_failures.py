@@ -92,6 +92,9 @@ def test_pauses_double_up_to_five_minutes():
     [
         ("s3://b", {"AWS_SESSION_TOKEN": f"{TOKEN}\n"}, "$AWS_SESSION_TOKEN has a line end"),
         ("s3://b", {"AWS_ENDPOINT_URL": "127.0.0.1:8333"}, "the endpoint is not a URL"),
+        ("s3://b", {"AWS_ENDPOINT_URL": "http://127.0.0.1:8333\r"}, "the endpoint is not a URL"),
+        ("s3://b", {"AWS_ENDPOINT_URL": "http://127.0.0.1:PORT"}, "the endpoint is not a URL"),
+        ("s3://b", {"AWS_REGION": "us-east-1\r"}, "$AWS_REGION has a line end"),
         ("gs://b", {"GOOGLE_SERVICE_ACCOUNT_KEY": f'{{"private_key": "{TOKEN}"}}'}, "GOOGLE_"),
     ],
 )

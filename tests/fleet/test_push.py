@@ -132,6 +132,14 @@ def test_a_moved_store_gets_nothing_twice_and_a_new_one_gets_all(daemon, start):
     assert "has lost its shmprof-store.json" in error_of("push", "--to", "store", env=daemon.env)
 
 
+def test_a_new_directory_is_private_and_one_that_exists_keeps_its_mode(daemon):
+    Path("shared").mkdir()
+    Path("shared").chmod(0o750)
+    for store, mode in (("new", 0o700), ("shared", 0o750)):
+        push(daemon, store)
+        assert os.stat(store).st_mode & 0o777 == mode
+
+
 def test_agents_that_race_while_a_program_counts_push_it_once(daemon, start):
     server = start(env=daemon.env).do("work 1")
     server.tell("work 60000000")

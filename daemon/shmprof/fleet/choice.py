@@ -1,6 +1,7 @@
 """Which of a store's counts are wanted."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from shmprof.fleet.keys import Stamp, day_of, token
 from shmprof.protocol.source import Selector
@@ -18,13 +19,17 @@ class Choice:
     since: int | None = None
     until: int | None = None
 
+    @cached_property
+    def _tokens(self) -> frozenset[str]:
+        return frozenset(map(token, self.hosts))
+
     def has_day(self, day: str) -> bool:
         is_early = self.since is not None and day < day_of(self.since)
         return not is_early and (self.until is None or day <= day_of(self.until))
 
     def has(self, stamp: Stamp) -> bool:
         return (
-            (not self.hosts or stamp.host in map(token, self.hosts))
+            (not self.hosts or stamp.host in self._tokens)
             and (self.since is None or self.since <= stamp.at)
             and (self.until is None or stamp.at < self.until)
         )

@@ -13,6 +13,11 @@ from shmprof.protocol.errors import ShmprofError
 
 _PREFIXES = ("AWS_", "AZURE_", "GOOGLE_", "SERVICE_ACCOUNT", "IDENTITY_")
 _SECRET_NAME = re.compile("KEY|SECRET|TOKEN|SAS|PASSWORD|HEADER")
+_HEADER_NAME = re.compile("REGION|ACCOUNT_NAME")
+_ENDPOINT = re.compile(
+    r"https?://([!-~]*@)?([\w.-]+|\[[0-9a-fA-F:.]+\])(:(?P<port>\d{1,5}))?([/?][\w.~%/?&=+-]*)?",
+    re.ASCII,
+)
 _KEYS = {
     "s3": "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION",
     "gcs": "GOOGLE_APPLICATION_CREDENTIALS",
@@ -29,23 +34,27 @@ class UnreachableError(ShmprofError):
     """A store cannot answer now, and may do so later."""
 
 
-def _secrets() -> dict[str, str]:
+def _settings(named: re.Pattern[str]) -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if name.startswith(_PREFIXES) and _SECRET_NAME.search(name) and value.strip()
+        if name.startswith(_PREFIXES) and named.search(name) and value.strip()
     }
 
 
-def check_secrets() -> None:
-    """A line end comes along when a key is taken from a file, and no header can hold it."""
-    for name, value in _secrets().items():
+def check_settings(place: Place) -> None:
+    """obstore panics on what no request can hold, such as a line end that came with a file."""
+    for name, value in (_settings(_SECRET_NAME) | _settings(_HEADER_NAME)).items():
         if not value.isprintable() and not value.lstrip().startswith("{"):
             raise StoreError(f"${name} has a line end or a control character", "Remove that.")
+    if place.endpoint:
+        found = _ENDPOINT.fullmatch(place.endpoint)
+        if not found or int(found["port"] or 0) > 65535:
+            raise StoreError("the endpoint is not a URL", "Write it as https://HOST:PORT.")
 
 
 def without_secrets(text: str) -> str:
-    for secret in sorted(_secrets().values(), key=len, reverse=True):
+    for secret in sorted(_settings(_SECRET_NAME).values(), key=len, reverse=True):
         text = text.replace(secret.strip(), "***")
     return re.sub(r"(\w+://)(?:\S*@)?([^\s/?#]*)\S*", r"\1\2", text)
 

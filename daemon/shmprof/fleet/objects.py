@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from obstore import exceptions
 from obstore import store as stores
 
-from shmprof.fleet.failures import StoreError, check_secrets, explain
+from shmprof.fleet.failures import check_settings, explain
 from shmprof.fleet.place import Place
 from shmprof.profile.output import sync_directory
 
@@ -48,17 +48,15 @@ class Objects:
             self._store = opener(writing)
 
     def _directory(self, writing: bool) -> "stores.ObjectStore":
-        if writing:
-            os.makedirs(self.place.url, exist_ok=True)
+        if writing:  # it may get every user's profiles
+            os.makedirs(self.place.url, mode=0o700, exist_ok=True)
         os.close(os.open(self.place.url, os.O_RDONLY | os.O_DIRECTORY))
         return stores.LocalStore(self.place.url)
 
     def _cloud(self, writing: bool) -> "stores.ObjectStore":
-        check_secrets()
+        check_settings(self.place)
         options: ClientConfig = {"timeout": timedelta(minutes=2)}
         if endpoint := self.place.endpoint:
-            if not endpoint.startswith(("http://", "https://")) or len(endpoint.split()) > 1:
-                raise StoreError("the endpoint is not a URL", "Write it as https://HOST:PORT.")
             options["allow_http"] = endpoint.startswith("http://")
         retries = _WRITERS_RETRIES if writing else _READERS_RETRIES
         return stores.from_url(self.place.url, client_options=options, retry_config=retries)

@@ -28,10 +28,10 @@ class Place:
         """An error never repeats the text, which may hold a secret."""
         if not text or not text.isprintable():
             raise ShmprofError("the store's URL is empty or not printable text", _FORMS)
-        found = re.match(r"\s*([a-zA-Z][a-zA-Z0-9+]*):/", text)
-        if not found:
-            return cls("directory", os.path.abspath(text))
-        scheme = found[1].lower()
+        found = re.match(r"\s*([a-zA-Z][a-zA-Z0-9+]*):(/?)", text)
+        scheme = found[1].lower() if found else ""
+        if not found or not (found[2] or scheme in _SERVICES):
+            return cls._directory(text)
         if scheme != "file" and scheme not in _SERVICES:
             raise ShmprofError(f"there are no stores of the kind {scheme}://", _FORMS)
         try:
@@ -39,9 +39,9 @@ class Place:
         except ValueError:
             raise ShmprofError("the store's URL is not a URL", _FORMS) from None
         if scheme == "file":
-            if parts.netloc not in ("", "localhost"):
+            if parts.netloc not in ("", "localhost") or not parts.path:
                 raise ShmprofError("a file:// URL has three slashes", _FORMS)
-            return cls("directory", os.path.abspath(unquote(parts.path)))
+            return cls._directory(unquote(parts.path, errors="surrogateescape"))
         bucket = r"[\w.-]+(@[\w.-]+)?" if scheme.startswith("abfs") else r"[\w.-]+"
         if parts.query or parts.fragment or not re.fullmatch(bucket, parts.netloc):
             raise ShmprofError(
@@ -50,6 +50,13 @@ class Place:
             )
         path = re.sub("/+", "/", parts.path).rstrip("/")
         return cls(_SERVICES[scheme], f"{scheme}://{parts.netloc}{path}")
+
+    @classmethod
+    def _directory(cls, path: str) -> "Place":
+        try:
+            return cls("directory", os.path.abspath(path).encode().decode())
+        except UnicodeError:
+            raise ShmprofError("the store's full path is not UTF-8", "Choose another.") from None
 
     @property
     def endpoint(self) -> str | None:
