@@ -13,16 +13,9 @@ Paint = Callable[[str, str], str]
 
 
 def grade(share: Share) -> str:
-    percent = share.percent
-    return (
-        ""
-        if percent is None
-        else "green"
-        if percent >= 90
-        else "yellow"
-        if percent >= 50
-        else "red"
-    )
+    if share.percent is None:
+        return ""
+    return "green" if share.percent >= 90 else "yellow" if share.percent >= 50 else "red"
 
 
 def heading_lines(heading: Heading, paint: Paint) -> Iterator[str]:
