@@ -19,7 +19,7 @@ _DEFAULT_TOP = 20
     "--top",
     type=click.IntRange(0),
     metavar="N",
-    help=f"How many functions of each series; 0 for all. Default: {_DEFAULT_TOP}, or all in JSON.",
+    help=f"How many functions in each list; 0 for all. Default: {_DEFAULT_TOP}, or all in JSON.",
 )
 @binary_option
 @json_option
@@ -33,7 +33,7 @@ def command(
     as_json: bool,
     files: tuple[str, ...],
 ) -> None:
-    """Show each series with its busiest functions, and their most frequent values.
+    """Show each program's busiest functions, and their most frequent values.
 
     \b
     Example:
@@ -42,9 +42,8 @@ def command(
     snapshot = read_snapshot(socket, selector, files)
     if not snapshot.losses and not as_json:
         require_counts(snapshot, selector)
-    summary = summarise(
-        snapshot, globs, _DEFAULT_TOP if top is None and not as_json else top, binaries
-    )
-    click.echo(
-        json.dumps(summary, indent=2) if as_json else "\n".join(count_lines(snapshot, summary))
-    )
+    if top is None and not as_json:
+        top = _DEFAULT_TOP
+    summary = summarise(snapshot, globs, top, binaries)
+    lines = [json.dumps(summary, indent=2)] if as_json else count_lines(snapshot, summary, top)
+    click.echo("\n".join(lines))

@@ -1,4 +1,4 @@
-"""The view of `shmprof show`: each series, with its busiest functions."""
+"""The view of `shmprof show`: the busiest functions, as fields and as text."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -7,10 +7,12 @@ from typing import Any
 from shmprof.formats.demangling import display_name, matches
 from shmprof.formats.functions import list_functions
 from shmprof.formats.listing import Functions
+from shmprof.formats.metrics import module as metrics
 from shmprof.formats.remarks import first_run_notes
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.text import printable
 from shmprof.report.processes import loss_lines
+from shmprof.report.sections import Section, sections
 from shmprof.report.table import table
 from shmprof.report.times import period
 
@@ -23,10 +25,11 @@ def summarise(
     """With globs, list the functions that match, even if they never ran. Else those that ran."""
     series = []
     for one, functions in zip(snapshot.series, list_functions(snapshot, binaries), strict=True):
+        is_named = one.layout.format == metrics.FORMAT  # its count leaves a fraction out
         listed = [
             at
             for at, (name, count) in enumerate(zip(functions.names, functions.counts, strict=True))
-            if (matches(name, globs) if globs else count)
+            if (matches(name, globs) if globs else count or is_named)
         ]
         series.append(
             one.source.to_fields()
@@ -67,30 +70,32 @@ def _describe(functions: Functions, at: int) -> dict[str, Any]:
     return described | ({"sites": sites} if sites else {})
 
 
-def count_lines(snapshot: Snapshot, summary: dict[str, Any]) -> Iterator[str]:
+def count_lines(
+    snapshot: Snapshot, summary: dict[str, Any], top: int | None = None
+) -> Iterator[str]:
     if snapshot.started_at:
         yield f"What ran in {period(*snapshot.period)}"
     yield from loss_lines(snapshot.losses)
     yield from (f"note: {printable(note)}" for note in summary["notes"])
-    for index, (one, series) in enumerate(zip(snapshot.series, summary["series"], strict=True)):
+    for index, section in enumerate(sections(snapshot, summary["series"], top)):
         if index or snapshot.losses or snapshot.started_at:
             yield ""
-        yield printable(f"{one.source}  {series['binary'] or ''}")
-        yield (
-            f"build {series['build'][:12]}, {printable(series['kind'])}, "
-            f"{one.runs} {'new ' * bool(snapshot.started_at)}process{'es' * (one.runs != 1)}, "
-            f"{series['functions_run']} of {series['functions_total']} functions ran"
-        )
-        if rows := [[function["count"], function["demangled"]] for function in series["functions"]]:
-            heading, *lines = table([series["measure"].upper(), "FUNCTION"], rows)
-            yield f"  {heading}"
-            indent = " " * (4 + heading.index("FUNCTION"))
-            for function, line in zip(series["functions"], lines, strict=True):
-                yield f"  {line}"
-                for site in function.get("sites", []):
-                    yield from (indent + text for text in _site_lines(site))
-        if series["functions_not_shown"]:
-            yield f"  and {series['functions_not_shown']} more (--top 0 shows all)"
+        yield from _section_lines(section)
+
+
+def _section_lines(section: Section) -> Iterator[str]:
+    yield printable(section.title)
+    yield printable(section.about)
+    if section.rows:
+        heading, *lines = table(section.columns, [row.cells for row in section.rows], right={0})
+        yield f"  {heading}"
+        indent = " " * (4 + heading.index(section.columns[1]))
+        for row, line in zip(section.rows, lines, strict=True):
+            yield f"  {line}"
+            for site in row.sites:
+                yield from (indent + text for text in _site_lines(site))
+    if section.not_shown:
+        yield f"  and {section.not_shown} more (--top 0 shows all)"
 
 
 def _site_lines(site: dict[str, Any]) -> Iterator[str]:
