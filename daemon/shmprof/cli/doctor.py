@@ -52,13 +52,13 @@ def command(socket: str | None, as_json: bool, subject: str | None) -> None:
 
 def _examine(socket: str | None, subject: str | None) -> Iterator[Finding]:
     if subject is None:
-        (finding,) = check_daemon(socket)
-        yield finding
-        yield from check_counts(socket) if finding.verdict == Verdict.OK else ()
+        yield (finding := check_daemon(socket))
+        if finding.verdict == Verdict.OK:
+            yield from check_counts(socket)
     elif subject.isascii() and subject.isdigit():
         yield from check_process(int(subject[:20]), socket)
     else:
         yield from check_file(
             subject if os.path.lexists(subject) else shutil.which(subject) or subject
         )
-        yield from check_daemon(socket, is_needed=False)
+        yield check_daemon(socket, is_needed=False)

@@ -14,28 +14,22 @@ _TIMEOUT = 10.0
 _DENIED = (errno.EACCES, errno.EPERM)
 
 
-def check_daemon(socket: str | None, is_needed: bool = True) -> Iterator[Finding]:
+def check_daemon(socket: str | None, is_needed: bool = True) -> Finding:
     try:
         with Collector.connect(socket, _TIMEOUT) as collector:
-            listing = collector.processes()
+            count = len(collector.processes().processes)
     except NoDaemonError as error:
         if is_needed or named_socket(socket):
-            yield Finding.of("daemon", error)
-        else:
-            remedy = (
-                "`shmprof run` starts one for its command. For a service, run `shmprof daemon`."
-            )
-            yield Finding(Verdict.NOTE, "daemon", "no daemon is running", remedy)
-        return
+            return Finding.of("daemon", error)
+        remedy = "`shmprof run` starts one for its command. For a service, run `shmprof daemon`."
+        return Finding(Verdict.NOTE, "daemon", "no daemon is running", remedy)
     except ShmprofError as error:
         is_denied = (
             isinstance(error.__cause__, PermissionError) or getattr(error, "errno", 0) in _DENIED
         )
-        yield Finding.of("permission" if is_denied else "daemon", error)
-        return
-    count = len(listing.processes)
+        return Finding.of("permission" if is_denied else "daemon", error)
     text = f"the daemon at {collector.path} answers, and {count} of your processes are attached"
-    yield Finding(Verdict.OK, "daemon", text)
+    return Finding(Verdict.OK, "daemon", text)
 
 
 def check_counts(socket: str | None) -> Iterator[Finding]:

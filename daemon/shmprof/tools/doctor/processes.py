@@ -66,9 +66,8 @@ def _socket_of(pid: int, environment: dict[str, str]) -> str | None:
 
 
 def _check_known(pid: int, socket: str | None) -> Iterator[Finding]:
-    findings = list(check_daemon(socket))
-    yield from findings
-    if findings[0].verdict != Verdict.OK:
+    yield (finding := check_daemon(socket))
+    if finding.verdict != Verdict.OK:
         return
     with Collector.connect(socket) as collector:
         listing = collector.processes(pid=pid)
@@ -119,7 +118,7 @@ def _unreachable(pid: int, socket: str, named: str) -> Finding | None:
         text = f"the user of process {pid} has no permission for {barrier}"
         remedy = "Give the daemon a socket that this user can reach, or use `shmprof run --fd`."
         return Finding(Verdict.PROBLEM, "permission", text, remedy)
-    (finding,) = check_daemon(socket)
+    finding = check_daemon(socket)
     if finding.verdict == Verdict.OK:
         return None
     return finding._replace(
