@@ -153,7 +153,7 @@ def test_agents_that_race_while_a_program_counts_push_it_once(daemon, start):
 @pytest.mark.parametrize("seed", range(2))
 def test_any_order_of_work_deaths_restarts_and_pushes_adds_up(start_daemon, start, seed):
     daemon, dice = start_daemon(backing="file"), random.Random(seed)
-    servers, tally = [start(env=daemon.env)], 0
+    servers, tally = [start(env=daemon.env).do("work 0")], 0
     for _ in range(60):
         amount = dice.randrange(1, 1000)
         match dice.choices(
@@ -161,8 +161,8 @@ def test_any_order_of_work_deaths_restarts_and_pushes_adds_up(start_daemon, star
         ):
             case ["work"]:
                 tally += dice.choice(servers)("work", amount) + amount
-            case ["fork"]:
-                tally += dice.choice(servers)("children 2 work", amount) + 2 * amount
+            case ["fork"]:  # in turn, since children that share their parent's counters would race
+                tally += dice.choice(servers)("serially 2 work", amount) + 2 * amount
             case ["start"]:
                 servers.append(start(env=daemon.env).do("work 0"))
             case ["kill"] if len(servers) > 1:

@@ -73,6 +73,7 @@ def fill_with_everything(daemon, start):
     run(sys.executable, "-c", COUNTING, ODD, env=daemon.env)
     with RawClient(daemon.socket) as client:
         client.attach()
+    daemon.wait_for_folds(left=1)
     push(daemon)
 
 
@@ -230,7 +231,7 @@ def test_prometheus_scrapes_it_over_tls_and_promtool_has_no_complaint(
     assert page.count("# TYPE") == 14
     assert run(programs / "promtool", "check", "metrics", input=page).stderr == ""
 
-    job = {"job_name": "shmprof", "scheme": "https", "scrape_interval": "1s"}
+    job = {"job_name": "shmprof", "scheme": "https", "scrape_interval": "3s"}
     job |= {"authorization": {"credentials_file": "token"}, "tls_config": {"ca_file": "cert.pem"}}
     job |= {"static_configs": [{"targets": ["127.0.0.1:9477"]}]}
     Path("prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
@@ -242,8 +243,13 @@ def test_prometheus_scrapes_it_over_tls_and_promtool_has_no_complaint(
         found = json.loads(network.run(*command, query, status=None).stdout or "[]")
         return [(one["metric"].get("process"), one["value"][1]) for one in found]
 
-    assert wait_until(lambda: stored("shmprof_function_calls_total")) == [(ODD, "7")]
-    assert (stored("up"), stored("requests_total")) == ([(None, "1")], [("app", "3")])
-    assert stored("histogram_quantile(1, latency_seconds_bucket)") == [("app", "1")]
+    def first_stored(query):
+        """A scrape that is too slow leaves a gap until the next."""
+        return wait_until(lambda: stored(query))
+
+    assert first_stored("shmprof_function_calls_total") == [(ODD, "7")]
+    assert first_stored("up == 1") == [(None, "1")]
+    assert first_stored("requests_total") == [("app", "3")]
+    assert first_stored("histogram_quantile(1, latency_seconds_bucket)") == [("app", "1")]
     server.do("work 40")
     wait_until(lambda: stored("shmprof_function_peak_total") == [("driver", "42")])

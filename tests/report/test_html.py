@@ -10,6 +10,7 @@ from selenium.webdriver.common.by import By
 
 from tests.support.commands import PROGRAMS, run, shmprof
 from tests.support.compilers import CLANG
+from tests.support.processes import wait_until
 from tests.support.python import CLIENT, write
 from tests.support.stock import export_lcov
 
@@ -50,6 +51,13 @@ def click(browser, selector):
     browser.find_element(By.CSS_SELECTOR, selector).click()
 
 
+def follow(browser, selector, by=By.CSS_SELECTOR):
+    """A click can return before the next page has begun to load."""
+    browser.find_element(by, selector).click()
+    wait_until(lambda: "/source-" in browser.current_url)
+    wait_until(lambda: browser.execute_script("return document.readyState") == "complete")
+
+
 def test_lists_sort_and_search(daemon, build, browser, open_report):
     run(build.sample(), env=daemon.env)
     run(build.driver(), "work 1000", env=daemon.env)
@@ -67,7 +75,7 @@ def test_lists_sort_and_search(daemon, build, browser, open_report):
     assert texts(browser, "#files td.name") == ["sample_library.c"]
     browser.find_element(By.ID, "search").send_keys(" collatz")
     assert texts(browser, "#functions td")[::2] == ["collatz_steps", "100"]
-    click(browser, "#functions a")
+    follow(browser, "#functions a")
     assert "collatz_steps" in browser.find_element(By.CSS_SELECTOR, ":target").text
 
 
@@ -76,7 +84,7 @@ def test_a_source_page_has_every_count_with_its_heat_and_branches(
 ):
     run(build.sample(), env=daemon.env)
     open_report(env=daemon.env)
-    browser.find_element(By.LINK_TEXT, "sample.c").click()
+    follow(browser, "sample.c", By.LINK_TEXT)
     expected = export_lcov(env=daemon.env)[0]["sample.c"]
     assert texts(browser, "td.code") == (PROGRAMS / "sample.c").read_text().splitlines()
     counts = dict(enumerate(texts(browser, "td.count"), 1))
@@ -109,7 +117,7 @@ def test_markup_and_escapes_stay_text(daemon, browser, open_report, ending):
     assert "k=</p><script>alert(3)</script>" in texts(browser, "#period")[0]
     assert (len(texts(browser, "script")), texts(browser, "img, b")) == (2, [])
 
-    click(browser, "#files a")
+    follow(browser, "#files a")
     shown = texts(browser, "td.code")
     assert shown[:2] == [
         "",
@@ -127,7 +135,7 @@ def test_without_its_source_a_page_has_the_counts_and_old_pages_go(
     Path("site/mine.html").touch()
     open_report("--path-map", f"{PROGRAMS}=/moved", "--exclude", "sample.c", env=daemon.env)
     assert len([*Path("site").glob("*.html")]) == 3
-    click(browser, "#files a")
+    follow(browser, "#files a")
     assert "cannot be shown" in texts(browser, ".loss")[0]
     assert "100" in texts(browser, "td.count")
 
@@ -137,5 +145,5 @@ def test_what_ran_before_a_late_attach_is_unknown(daemon, browser, open_report):
     write("main.py", "import early, shmprof.client\nshmprof.client.attach()\nearly.later()\n")
     run(sys.executable, "main.py", env=daemon.env | CLIENT)
     open_report(env=daemon.env)
-    browser.find_element(By.LINK_TEXT, "early.py").click()
+    follow(browser, "early.py", By.LINK_TEXT)
     assert texts(browser, "td.count") == ["?", "?", "ran"]

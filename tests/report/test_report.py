@@ -166,7 +166,7 @@ def test_the_period_and_the_losses_stand_at_the_top(daemon, start, build):
     server = start().do(f"load 0 {build.plugin()}", "unload 0", f"attach {daemon.socket}")
     server.finish()
     lines = shmprof("report", env=daemon.env).stdout.splitlines()
-    assert re.fullmatch(r"Observed for \d+ m?s, from 20.* to 20.*: driver", lines[0])
+    assert re.fullmatch(r"Observed for \d+ (ms|s|min), from 20.* to 20.*: driver", lines[0])
     assert lines[1].startswith("loss: driver: a library")
     assert "not complete" in error_of("report", "--strict", env=daemon.env)
 

@@ -1,14 +1,21 @@
 """`shmprof top`, in tmux and in a pipe, and the demangling that all views share."""
 
 import json
+import os
 import re
+import signal
+from collections import Counter
+from types import SimpleNamespace
 
 import pytest
+from click.testing import CliRunner
 
+from shmprof.cli.top import command
 from shmprof.formats.demangling import demangle, matches
 from tests.support.commands import SHMPROF, error_of, run, shmprof
 from tests.support.compilers import MAIN_VERSION
 from tests.support.gcc import MAIN_GCC, Gcc
+from tests.support.processes import wait_until
 from tests.support.python import write
 from tests.support.terminal import Terminal
 
@@ -26,23 +33,37 @@ def spin(start, build):
     return spin
 
 
+def freeze(process):
+    os.kill(process.pid, signal.SIGSTOP)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+
+
 @pytest.mark.parametrize("compiler", [CLANG, Gcc(MAIN_GCC).tool("g++")])
-def test_in_a_pipe_it_prints_the_rates_of_one_interval(daemon, spin, compiler):
-    process = spin(daemon, compiler)
-    measured = json.loads(shmprof("top", "--json", "--interval", 0.3, env=daemon.env).stdout)
-    calls = {
-        one["function"]: round(one["per_second"] * measured["seconds"])
-        for one in measured["functions"]
-    }
-    assert [*calls] == [PUSH, DRAIN]
-    assert abs(calls[PUSH] - 9 * calls[DRAIN]) <= 27
-    text = shmprof("top", "--interval", 0.1, "--top", 1, env=daemon.env).stdout
-    assert (str(process.pid) in text, PUSH in text, DRAIN in text, "\x1b" in text) == (
-        True,
-        True,
-        False,
-        False,
-    )
+def test_in_a_pipe_it_prints_the_rates_of_one_interval(daemon, spin, monkeypatch, compiler):
+    freeze(process := spin(daemon, compiler))
+
+    def calls():
+        return Counter({demangle(name): count for name, count in daemon.calls().items()})
+
+    def spin_for_a_while(seconds):
+        enough = calls()[DRAIN] + 10
+        os.kill(process.pid, signal.SIGCONT)
+        wait_until(lambda: calls()[DRAIN] >= enough)
+        freeze(process)
+
+    def top(*options):
+        arguments = ["--socket", daemon.socket, *options]
+        return CliRunner().invoke(command, arguments, catch_exceptions=False).output
+
+    monkeypatch.setattr("shmprof.cli.top.time", SimpleNamespace(sleep=spin_for_a_while))
+    before, measured = calls(), json.loads(top("--json"))
+    assert [
+        (one["function"], round(one["per_second"] * measured["seconds"]))
+        for one in measured["functions"][:2]
+    ] == [(name, (calls() - before)[name]) for name in (PUSH, DRAIN)]
+    text = top("--top", "1")
+    assert str(process.pid) in text and PUSH in text
+    assert DRAIN not in text and "\x1b" not in text
 
 
 def test_a_windows_rate_is_its_calls_over_its_length(daemon, build):
@@ -53,21 +74,25 @@ def test_a_windows_rate_is_its_calls_over_its_length(daemon, build):
     assert measured["functions"][0]["per_second"] == pytest.approx(500 / length, rel=1e-4)
 
 
+def wait_for_all(terminal, *texts):
+    """On one screen, in this order. Any single look may catch a screen that is half drawn."""
+    pattern = re.compile(".*".join(map(re.escape, texts)), re.DOTALL)
+    wait_until(lambda: pattern.search(terminal("capture-pane", "-p")))
+
+
 def test_on_a_terminal_it_follows_processes_and_outlasts_the_daemon(start_daemon, spin, here):
     daemon = start_daemon(backing="file")
     with Terminal(here, SHMPROF, "top", "--interval", 0.1, env=daemon.env) as terminal:
         terminal.wait_for("No attached process")
         process = spin(daemon, SHMPROF_NAME="[red]\x1b[2J")
-        screen = terminal.wait_for(DRAIN)
-        assert screen.index(str(process.pid)) < screen.index(PUSH) < screen.index(DRAIN)
-        assert "[red]\\x1b[2J" in screen
-        assert re.search(r"\x1b\[31m.*━", terminal.wait_for(DRAIN, with_colours=True))
+        wait_for_all(terminal, str(process.pid), "[red]\\x1b[2J", PUSH, DRAIN)
+        wait_until(lambda: re.search(r"\x1b\[31m.*━", terminal("capture-pane", "-p", "-e")))
 
         daemon.stop()
         terminal.wait_for("there is no daemon")
         daemon.start()
         terminal("resize-window", "-x", 50, "-y", 10)
-        assert terminal.wait_for("…").startswith("shmprof top")
+        wait_for_all(terminal, "shmprof top", "…")
         terminal("resize-window", "-x", 100, "-y", 24)
         process.kill()
         terminal.wait_for("No function was called")
@@ -76,14 +101,14 @@ def test_on_a_terminal_it_follows_processes_and_outlasts_the_daemon(start_daemon
         assert (screen.startswith("ended with 0"), "-icanon" in screen) == (True, False)
 
 
-@pytest.mark.parametrize("command", ["top", "report", "doctor"])
-def test_no_color_is_honoured(daemon, spin, here, command):
+@pytest.mark.parametrize("name", ["top", "report", "doctor"])
+def test_no_color_is_honoured(daemon, spin, here, name):
     spin(daemon)
     for number, no_color in enumerate(("", "1")):
         (here / str(number)).mkdir()
         env = daemon.env | {"NO_COLOR": no_color}
-        with Terminal(here / str(number), SHMPROF, command, env=env, size=(200, 40)) as terminal:
-            screen = terminal.wait_for(DRAIN if command == "top" else "ended", with_colours=True)
+        with Terminal(here / str(number), SHMPROF, name, env=env, size=(200, 40)) as terminal:
+            screen = terminal.wait_for(DRAIN if name == "top" else "ended", with_colours=True)
         assert bool(re.search(r"\x1b\[(\d+;)*3[1-7]m", screen)) != bool(no_color)
 
 
