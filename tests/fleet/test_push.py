@@ -20,6 +20,8 @@ from tests.support.fleet import Service, duckdb_rows, objects_in, pulled, push
 from tests.support.processes import calls_in, loss_kinds, wait_until
 from tests.support.users import as_user
 
+ADMINS = 4242
+
 
 def handled(store="store", **choice):
     return calls_in(pulled(store, **choice))["handler"]
@@ -130,6 +132,14 @@ def test_a_moved_store_gets_nothing_twice_and_a_new_one_gets_all(daemon, start):
     assert "has lost its shmprof-store.json" in error_of("push", "--to", "store", env=daemon.env)
 
 
+def test_a_new_directory_is_private_and_one_that_exists_keeps_its_mode(daemon):
+    Path("shared").mkdir()
+    Path("shared").chmod(0o750)
+    for store, mode in (("new", 0o700), ("shared", 0o750)):
+        push(daemon, store)
+        assert os.stat(store).st_mode & 0o777 == mode
+
+
 def test_agents_that_race_while_a_program_counts_push_it_once(daemon, start):
     server = start(env=daemon.env).do("work 1")
     server.tell("work 60000000")
@@ -143,7 +153,7 @@ def test_agents_that_race_while_a_program_counts_push_it_once(daemon, start):
 @pytest.mark.parametrize("seed", range(2))
 def test_any_order_of_work_deaths_restarts_and_pushes_adds_up(start_daemon, start, seed):
     daemon, dice = start_daemon(backing="file"), random.Random(seed)
-    servers, tally = [start(env=daemon.env)], 0
+    servers, tally = [start(env=daemon.env).do("work 0")], 0
     for _ in range(60):
         amount = dice.randrange(1, 1000)
         match dice.choices(
@@ -151,8 +161,8 @@ def test_any_order_of_work_deaths_restarts_and_pushes_adds_up(start_daemon, star
         ):
             case ["work"]:
                 tally += dice.choice(servers)("work", amount) + amount
-            case ["fork"]:
-                tally += dice.choice(servers)("children 2 work", amount) + 2 * amount
+            case ["fork"]:  # in turn, since children that share their parent's counters would race
+                tally += dice.choice(servers)("serially 2 work", amount) + 2 * amount
             case ["start"]:
                 servers.append(start(env=daemon.env).do("work 0"))
             case ["kill"] if len(servers) > 1:
@@ -263,18 +273,49 @@ def test_age_spares_counts_for_a_store_that_has_never_answered(start_daemon, bui
         assert [cursor.name for cursor in collector.status().cursors] == ["its-id"]
 
 
-def test_an_eviction_is_the_stores_loss_only_if_it_came_before_the_push(start_daemon):
-    daemon = start_daemon(config="[retention]\nsize = 10_000")
-    for name in (b"pushed", b"late", b"third", b"fourth"):
+ROOM_FOR_TWO = "[retention]\nsize = 10_000"
+
+
+def fold_in_turn(daemon, *names):
+    for name in names:
         with RawClient(daemon.socket) as client:
             client.attach(name, described=manifest(512))
             client.write(region_bytes([2**50] * 512))
         daemon.wait_for_folds()
-        if name == b"pushed":
-            push(daemon)
+
+
+def pulled_losses():
+    return sorted((loss.source.name, loss.kind, loss.times) for loss in pulled().losses)
+
+
+def test_an_eviction_is_the_stores_loss_only_if_it_came_before_the_push(start_daemon):
+    daemon = start_daemon(config=ROOM_FOR_TWO)
+    fold_in_turn(daemon, b"pushed")
+    push(daemon)
+    fold_in_turn(daemon, b"late", b"third", b"fourth")
     wait_until(lambda: len(daemon.snapshot().losses) == 2)
     push(daemon)
-    assert [(loss.source.name, loss.kind) for loss in pulled().losses] == [("late", "evicted")]
+    assert pulled_losses() == [("late", "evicted", 1)]
+
+
+def test_a_new_store_is_told_once_of_what_was_evicted_before_its_first_push(start_daemon):
+    daemon = start_daemon(config=ROOM_FOR_TWO)
+    fold_in_turn(daemon, b"first", b"second", b"third")
+    wait_until(lambda: daemon.snapshot().losses)
+    push(daemon)
+    push(daemon)
+    assert pulled_losses() == [("first", "evicted", 1)]
+
+
+def test_a_store_that_answers_late_is_told_of_what_went_while_it_was_awaited(start_daemon):
+    daemon = start_daemon(config=ROOM_FOR_TWO)
+    with Collector.connect(daemon.socket) as collector:
+        collector.hold(os.path.abspath("store"))
+    fold_in_turn(daemon, b"first", b"second", b"third")
+    wait_until(lambda: daemon.snapshot().losses)
+    daemon.forget(name="second")
+    push(daemon)
+    assert pulled_losses() == [("first", "evicted", 1), ("second", "forgotten", 1)]
 
 
 def test_a_manifest_that_trips_its_reader_holds_nothing_up(daemon, build, monkeypatch):
@@ -318,6 +359,22 @@ def test_users_share_baselines_and_see_only_their_own_deltas(root, daemon, build
         assert admin.pending("store").id == delta.id
         admin.delivered(delta.id)
         assert (admin.cut("store", "place", "host"), admin.pending("store")) == (True, None)
+
+
+def test_a_delta_that_its_user_may_no_longer_read_does_not_hold_that_user_up(
+    root, start_daemon, build
+):
+    daemon = start_daemon(config=f"[access]\nadmin_group = {ADMINS}")
+    run(build.driver(), "work 1", env=daemon.env)
+    with as_user(NOBODY, [ADMINS]), Collector.connect(daemon.socket) as admin:
+        admin.cut("store", "place", "host")
+    run(build.driver(), "work 20", env=daemon.env, user=NOBODY)
+    with as_user(NOBODY):
+        user = Collector.connect(daemon.socket)
+    with user, Collector.connect(daemon.socket) as other:
+        assert (user.pending("store"), user.cut("store", "place", "host")) == (None, True)
+        assert calls_in(user.pending("store").snapshot)["handler"] == 20
+        assert calls_in(other.pending("store").snapshot)["handler"] == 1
 
 
 def test_cursors_are_limited_and_checked(start_daemon):
