@@ -20,6 +20,7 @@ def test_services(start):
     shmprof("cc", "--coverage", CLANG, PROGRAMS / "endless.c", "-o", "server")
     said = follow(blocks("docs/services.md", "sh"), start)
     assert re.search(r"web +env=prod", said)
+    assert re.search(r"has attached.*late.* 90000 +handle_get", said, re.DOTALL)
     assert "FNDA:90000,handle_get" in Path("coverage.info").read_text()
 
 

@@ -92,7 +92,7 @@ def test_two_programs_do_not_get_each_others_main(here):
 def test_a_moved_binary_is_found_by_its_build_id(sample, here):
     (here / "moved").mkdir()
     sample.rename("moved/renamed")
-    assert "moved or rebuilt" in error_of(*LCOV, "shmprof.snapshot")
+    assert "has been moved" in error_of(*LCOV, "shmprof.snapshot")
     assert (
         steps_in("--binary", "moved/renamed") == steps_in("--binary", "moved", "--binary", ".") == 9
     )
@@ -100,7 +100,7 @@ def test_a_moved_binary_is_found_by_its_build_id(sample, here):
 
 def test_a_rebuilt_binary_is_never_taken_for_the_one_that_ran(sample, build):
     shutil.copy(build.sample("-O2"), sample)
-    assert "moved or rebuilt" in error_of(*LCOV, "shmprof.snapshot", "--binary", sample)
+    assert "since it ran" in error_of(*LCOV, "shmprof.snapshot", "--binary", sample)
     assert not os.path.exists("out")
 
 

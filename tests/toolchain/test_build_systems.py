@@ -34,12 +34,23 @@ def test_make(daemon):
     assert_both_modules_count(daemon, "./shapes")
 
 
-def test_cmake_with_ccache_serves_no_stale_object(daemon, here):
+def write_cmake_lists():
     Path("CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.21)\nproject(shapes CXX)\n"
         "add_library(library SHARED shapes_library.cpp)\n"
         "add_executable(shapes shapes.cpp)\ntarget_link_libraries(shapes library)\n"
     )
+
+
+def test_cmake(daemon):
+    write_cmake_lists()
+    run("cmake", "-B", "build", env=WRAPPED)
+    run("cmake", "--build", "build")
+    assert_both_modules_count(daemon, "build/shapes")
+
+
+def test_cmake_with_ccache_serves_no_stale_object(daemon, here):
+    write_cmake_lists()
     env = {"CCACHE_DIR": here / "ccache", "CXX": CLANGXX}
     launchers = ["-DCMAKE_CXX_COMPILER_LAUNCHER=ccache", "-DCMAKE_CXX_LINKER_LAUNCHER=shmprof;cc"]
     for flags in ("", "-fprofile-instr-generate -fcoverage-mapping"):

@@ -5,6 +5,7 @@ RUSTFLAGS would replace the flags in .cargo/config.toml, break on spaces, and in
 scripts and procedural macros. A wrapper does none of that.
 """
 
+import itertools
 import os
 import sys
 
@@ -13,10 +14,15 @@ from shmprof.toolchain import flags
 from shmprof.toolchain.execute import become, call, output_of
 
 _MODE_VARIABLE = "SHMPROF_CARGO_MODE"
+_BUILDING = ("build", "test", "run", "bench", "install")
 _SUFFIXES = {"bin": "", "cdylib": ".so", "dylib": ".so"}
 
 
 def run_cargo(mode: str | None, arguments: list[str]) -> int:
+    own = itertools.takewhile(lambda word: word != "--", arguments)
+    if arguments[0] in _BUILDING and (late := flags.RUSTC_MODES.keys() & own):
+        example = f"shmprof cargo {min(late)} {arguments[0]}"
+        raise ShmprofError(f"{min(late)} is not cargo's", f"Type `{example} ...`.")
     wrapper = _find_wrapper()
     os.environ[_MODE_VARIABLE] = mode or ""
     # Coverage is for the workspace's own crates, and PGO for all. A cache around the wrapper would

@@ -9,6 +9,8 @@ from shmprof.toolchain.invocation import Invocation
 
 
 def run_compiler(mode: str | None, command: list[str]) -> int:
+    if "--pgo" in command:
+        raise ShmprofError("--pgo is not the compiler's", "Type `shmprof cc --pgo COMPILER ...`.")
     invocation = Invocation(command)
     has_counters = mode or invocation.is_profiled or invocation.is_gcov or invocation.names_libgcov
     is_gcc = bool(has_counters) and invocation.is_gcc

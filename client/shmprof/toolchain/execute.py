@@ -41,4 +41,12 @@ def output_of(command: list[str]) -> tuple[int, bytes]:
 
 
 def _cannot_run(command: list[str], error: OSError) -> ShmprofError:
-    return ShmprofError(f"cannot run {command[0]}: {error.strerror}", "Install it, or fix PATH.")
+    import glob
+
+    name, remedy = command[0], "Install it, or fix PATH."
+    patterns = (glob.escape(os.path.join(one, name)) + "-[0-9]*" for one in os.get_exec_path())
+    if versions := {os.path.basename(path) for one in patterns for path in glob.glob(one)}:
+        remedy = f"Name one that is on PATH: {', '.join(sorted(versions))}."
+    elif os.path.isfile(name) and not os.access(name, os.X_OK):
+        remedy = "Name the compiler before its files."
+    return ShmprofError(f"cannot run {name}: {error.strerror}", remedy)

@@ -3,7 +3,7 @@
 import click
 
 
-@click.command("cargo")
+@click.command("cargo", context_settings={"allow_interspersed_args": False})
 @click.option("--coverage", is_flag=True, help="Instrument the workspace's crates for coverage.")
 @click.option("--pgo", is_flag=True, help="Instrument all crates for profile-guided optimisation.")
 @click.argument("arguments", nargs=-1, metavar="ARG...")

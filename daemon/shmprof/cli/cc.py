@@ -3,11 +3,11 @@
 import click
 
 
-@click.command("cc")
+@click.command("cc", context_settings={"allow_interspersed_args": False})
 @click.option("--coverage", is_flag=True, help="Add the flags for source coverage.")
 @click.option("--pgo", is_flag=True, help="Add the flags for profile-guided optimisation.")
-@click.argument("compiler", metavar="COMPILER [ARG]...")
-def command(coverage: bool, pgo: bool, compiler: str) -> None:
+@click.argument("words", nargs=-1, metavar="COMPILER [ARG]...")
+def command(coverage: bool, pgo: bool, words: tuple[str, ...]) -> None:
     """Run clang or GCC so that what it links can attach.
 
     Without --coverage or --pgo, pass the usual profile flags yourself. A call that links no

@@ -7,6 +7,7 @@ import click
 
 from shmprof.cli.options import json_option, socket_option
 from shmprof.control import Collector
+from shmprof.report.processes import user_name
 from shmprof.report.table import table
 from shmprof.report.times import age
 
@@ -39,7 +40,7 @@ def list_(socket: str | None, as_json: bool) -> None:
     rows = []
     for one in cursors:
         pushed = age(time.time() - one.pushed_at) if one.pushed_at else "never"
-        rows.append([one.name, one.place, str(one.owner), pushed, str(one.pending)])
+        rows.append([one.name, one.place, user_name(one.owner), pushed, str(one.pending)])
     lines = table(["CURSOR", "STORE", "USER", "PUSHED", "PENDING"], rows)
     click.echo("\n".join(lines) if rows else "Nothing has been pushed.")
 

@@ -36,14 +36,14 @@ def _dispatch() -> int:
     # The wrappers run once for every compile, and must not pay for click.
     name, arguments = sys.argv[1] if len(sys.argv) > 1 else "", sys.argv[2:]
     if name in ("cc", "cargo"):
-        from shmprof.toolchain.flags import split_mode
+        from shmprof.toolchain.flags import RUSTC_MODES, split_mode
 
         mode, command = split_mode(arguments)
         if name == "cc" and command and not command[0].startswith("-"):
             from shmprof.toolchain.cc import run_compiler
 
             return run_compiler(mode, command)
-        if name == "cargo" and command and command[0] not in ("-h", "--help"):
+        if name == "cargo" and command and command[0] not in ("-h", "--help", *RUSTC_MODES):
             from shmprof.toolchain.cargo import run_cargo
 
             return run_cargo(mode, command)

@@ -56,6 +56,7 @@ def command(
             say("warning", loss)
         raise ShmprofError(
             f"no counts in {place} match",
-            "Select less. A push belongs to the moment when it was made, in UTC.",
+            "Check each selector: a pull with none has all that there is. A push belongs to the "
+            "moment when it was made, in UTC.",
         )
     save_and_warn(pulled.snapshot, output)

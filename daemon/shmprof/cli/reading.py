@@ -38,7 +38,7 @@ def read_snapshot(
         try:
             with Collector.connect(socket) as collector:
                 labels = dict(selector.labels)
-                return collector.snapshot(
+                snapshot = collector.snapshot(
                     selector.name,
                     labels,
                     selector.pid,
@@ -46,6 +46,13 @@ def read_snapshot(
                     selector.window,
                     meanwhile=lambda: importlib.import_module(preload),
                 )
+            if not (snapshot.series or named_socket(socket)) and os.path.exists(DEFAULT_SNAPSHOT):
+                say(
+                    "note",
+                    f"this reads the daemon at {collector.path}. For what `shmprof run` saved, "
+                    f"name ./{DEFAULT_SNAPSHOT}",
+                )
+            return snapshot
         except NoDaemonError:
             if (
                 named_socket(socket)
@@ -103,7 +110,8 @@ def require_counts(snapshot: Snapshot, selector: Selector) -> None:
         raise ShmprofError(f"nothing matches {selector}", "`shmprof show` lists what there is.")
     raise ShmprofError(
         "there are no counts: nothing has attached",
-        "Build with `shmprof cc` or `shmprof cargo`, and start the program with `shmprof run`. "
+        "Build with `shmprof cc` or `shmprof cargo` and start the program with `shmprof run`, or "
+        "start Python with `shmprof run --python`. "
         "With SHMPROF_LOG=stderr it says why it does not attach.",
     )
 

@@ -1,6 +1,7 @@
 """`shmprof run`"""
 
 import errno
+import os
 import sys
 
 import click
@@ -13,12 +14,9 @@ from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.source import Labels
 from shmprof.tools.launch import CannotRunError, Launch, Supervisor
 from shmprof.tools.python_launch import PythonOptions
-from shmprof.transport.address import named_socket
+from shmprof.transport.address import connect, named_socket
 
 OWN_FAILURE = 125
-
-_NO_PROGRAM = "no program that was built with `shmprof cc` or `shmprof cargo` ran"
-_NO_PYTHON = "no Python ran, or it was started with -E, -I or -S, or with another PYTHONPATH"
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -87,6 +85,12 @@ def _run_privately(launch: Launch, output: str | None) -> int:
     from shmprof.profile.snapshot_file import save
     from shmprof.tools.private_run import run_privately
 
+    if not output and (running := _default_daemon()):
+        say(
+            "note",
+            f"the counts will go to ./{DEFAULT_SNAPSHOT}. For the daemon that is running, give "
+            f"--socket {running} or set SHMPROF_SOCKET",
+        )
     output = output or DEFAULT_SNAPSHOT
     check_output(output)
     outcome = run_privately(launch, supervisor)
@@ -95,10 +99,8 @@ def _run_privately(launch: Launch, output: str | None) -> int:
 
     problems: list[object] = [*outcome.failures, *outcome.snapshot.losses]
     if not outcome.snapshot.series:
-        guess = _NO_PYTHON if launch.python else _NO_PROGRAM
-        problems[:1] = [
-            f"nothing attached: {problems[0] if problems else launch.obstacle() or guess}"
-        ]
+        reason = problems[0] if problems else launch.obstacle() or _guess(launch)
+        problems[:1] = [f"nothing attached: {reason}"]
     elif launch.python and not has_files(outcome.snapshot):
         problems.append(NO_FILES)
     if outcome.still_running:
@@ -109,3 +111,26 @@ def _run_privately(launch: Launch, output: str | None) -> int:
     for problem in problems:
         say("warning", problem)
     return supervisor.end_as(outcome.status)
+
+
+def _default_daemon() -> str | None:
+    """Readers would ask it, and not find the counts there."""
+    try:
+        connection, path = connect(None, timeout=1)
+    except ShmprofError:
+        return None
+    connection.close()
+    return path
+
+
+def _guess(launch: Launch) -> str:
+    if launch.python:
+        return "no Python ran, or it was started with -E, -I or -S, or with another PYTHONPATH"
+    if os.path.basename(launch.command[0]).startswith("python"):
+        return "Python is measured only with `shmprof run --python`"
+    if os.environ.get("SHMPROF_SIGNAL"):
+        return "SHMPROF_SIGNAL is set, so programs wait for `shmprof attach PID`"
+    return (
+        "no program that was built with `shmprof cc` or `shmprof cargo` ran, or it could not see "
+        "the daemon's socket. For a sandbox give --fd, and for Python --python"
+    )

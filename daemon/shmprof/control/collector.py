@@ -11,13 +11,13 @@ from shmprof.control.requests import Delta, Request, select
 from shmprof.protocol import messages
 from shmprof.protocol.messages import Role
 from shmprof.protocol.processes import Listing
-from shmprof.protocol.status import Status
 from shmprof.protocol.windows import Window
 from shmprof.transport import address, channel
 from shmprof.transport.descriptor import Descriptor
 
 if TYPE_CHECKING:
     from shmprof.profile.snapshot import Snapshot
+    from shmprof.protocol.status import Status
 
 T = TypeVar("T")
 
@@ -83,7 +83,7 @@ class Collector:
         """The running processes, and the known losses."""
         return self._ask(requests.processes(select(name, labels, pid)))
 
-    def status(self) -> Status:
+    def status(self) -> "Status":
         """The daemon's health, what it stores for the caller, and the cursors."""
         return self._ask(requests.status())
 

@@ -11,13 +11,13 @@ from shmprof.protocol.fields import Fields
 from shmprof.protocol.messages import Role
 from shmprof.protocol.processes import Listing
 from shmprof.protocol.source import Selector
-from shmprof.protocol.status import Status
 from shmprof.protocol.windows import Window
 from shmprof.transport.channel import Packet
 from shmprof.transport.memory import read_payload
 
 if TYPE_CHECKING:
     from shmprof.profile.snapshot import Snapshot
+    from shmprof.protocol.status import Status
 
 T = TypeVar("T")
 
@@ -27,8 +27,7 @@ class Answer(NamedTuple):
     payload: bytes
 
 
-@dataclass(frozen=True)
-class Request(Generic[T]):
+class Request(NamedTuple, Generic[T]):
     message: bytes
     parse: Callable[[Answer], T]
 
@@ -79,7 +78,9 @@ def processes(selector: Selector) -> Request[Listing]:
     )
 
 
-def status() -> Request[Status]:
+def status() -> Request["Status"]:
+    from shmprof.protocol.status import Status  # `ps` starts sooner without it
+
     return _request("status", lambda answer: Status.from_fields(Fields.unpack(answer.payload)))
 
 

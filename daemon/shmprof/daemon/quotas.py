@@ -58,10 +58,10 @@ class Quotas:
     def __init__(self, limits: Limits, builds: Builds) -> None:
         self._limits = limits
         self._builds = builds
-        self._descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1] - _RESERVED_DESCRIPTORS
+        self._free = resource.getrlimit(resource.RLIMIT_NOFILE)[1] - _RESERVED_DESCRIPTORS
         self._connections: Counter[int] = Counter()
         self._regions: Counter[int] = Counter()
-        self._buffers: Counter[int] = Counter()
+        self._open: Counter[int] = Counter()  # descriptors of any kind
         self._memory: Counter[int] = Counter()
         self._files: Counter[int] = Counter()
         self.stored: dict[int, Usage] = {}
@@ -73,15 +73,19 @@ class Quotas:
             raise _over(errno.EMFILE, what, "connections_per_user", limit, "Close some")
         self._check_descriptors(owner, _SHARE_FOR_CONNECTIONS)
         self._connections[owner] += 1
+        self._count_descriptors(owner, 1)
 
     def remove_connection(self, owner: int) -> None:
         self._connections[owner] -= 1
+        self._count_descriptors(owner, -1)
+
+    def _count_descriptors(self, owner: int, change: int) -> None:
+        self._open[owner] += change
+        self._free -= change
 
     def _check_descriptors(self, owner: int, share: float) -> None:
-        pools = (self._connections, self._regions, self._buffers)
-        own = sum(pool[owner] for pool in pools)
-        others = sum(pool.total() for pool in pools) - own
-        if own >= (self._descriptors - others) * share:
+        own = self._open[owner]
+        if own >= (self._free + own) * share:
             raise RefusedError(
                 errno.EMFILE,
                 f"user {owner} has used their share of the daemon's descriptors",
@@ -144,6 +148,7 @@ class Quotas:
 
     def count_region(self, region: Region, change: int) -> None:
         self._regions[region.owner] += change
+        self._count_descriptors(region.owner, change)
         pool = self._files if region.backing == "file" else self._memory
         pool[region.owner] += change * region.charge
 
@@ -153,9 +158,9 @@ class Quotas:
         self._check_memory(owner, size)
         self._check_descriptors(owner, _SHARE_FOR_BUFFERS)
         self._memory[owner] += size
-        self._buffers[owner] += 1
+        self._count_descriptors(owner, 1)
         try:
             yield
         finally:
             self._memory[owner] -= size
-            self._buffers[owner] -= 1
+            self._count_descriptors(owner, -1)

@@ -80,7 +80,7 @@ def count_functions(snapshot: Snapshot, binaries: Sequence[str]) -> tuple[list[C
 def _count_build(snapshot: Snapshot, binaries: Sequence[str]) -> Iterator[Counts]:
     builds, known = llvm.Catalogue(snapshot, binaries), dict[str, Catalogue]()
     for series, listed in zip(snapshot.series, list_functions(snapshot, binaries), strict=True):
-        if listed.kind.startswith("unreadable"):
+        if not listed.is_readable:
             raise ShmprofError(listed.kind)
         if not listed.names:
             continue

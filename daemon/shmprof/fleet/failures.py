@@ -76,7 +76,8 @@ def explain(place: Place, doing: str, error: BaseException) -> ShmprofError:
     if place.service == "directory":
         found = re.search(r"([A-Z][a-z /]+) \(os error \d+\)", summary)
         reason = getattr(error, "strerror", None) or (found[1] if found else summary)
-        return StoreError(f"{start}: {reason}", "Check the path, its permissions and free space.")
+        checks = "the path" if "No such" in reason else "the path, its permissions and free space"
+        return StoreError(f"{start}: {reason}", f"Check {checks}.")
     reasons = re.findall(r'message: "([^"]*)"|(InvalidCertificate|TimedOut)', details)
     reason = "".join(reasons[-1]) if reasons else summary.partition("\n")[0]
     cause = f"{start}: {without_secrets(reason)[:300]}"

@@ -30,24 +30,11 @@ class Family(NamedTuple):
     export_lines: Callable[[Snapshot, Sequence[str], PathRules, Remarks], Lines] | None
 
 
-def _from_binaries(
-    export: Callable[[Snapshot, Sequence[str], Remarks], Lines],
-) -> Callable[[Snapshot, Sequence[str], PathRules, Remarks], Lines]:
-    return lambda snapshot, binaries, _, remarks: export(snapshot, binaries, remarks)
-
-
 FAMILIES = {
-    "llvm": Family(
-        "LLVM", "profdata", llvm_functions.list_functions, _from_binaries(llvm_export.export_lines)
-    ),
-    "gcov": Family(
-        "GCC", "gcda", gcov_functions.list_functions, _from_binaries(gcov_export.export_lines)
-    ),
+    "llvm": Family("LLVM", "profdata", llvm_functions.list_functions, llvm_export.export_lines),
+    "gcov": Family("GCC", "gcda", gcov_functions.list_functions, gcov_export.export_lines),
     "python": Family(
-        "Python",
-        "coveragepy",
-        python_functions.list_functions,
-        lambda snapshot, _, rules, remarks: python_export.export_lines(snapshot, rules, remarks),
+        "Python", "coveragepy", python_functions.list_functions, python_export.export_lines
     ),
     "metric": Family("named", "prometheus", metrics.list_functions, None),
 }

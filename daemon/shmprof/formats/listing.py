@@ -7,6 +7,8 @@ from shmprof.profile import values
 from shmprof.profile.arrays import Words
 from shmprof.protocol.errors import ShmprofError
 
+UNREADABLE = "unreadable"
+
 
 @dataclass(frozen=True)
 class Site:
@@ -65,6 +67,10 @@ class Functions:
         in_order = [names[at] for at in order], [counts[at] for at in order]
         return cls(kind, measure, *in_order, lambda position: sites(order[position]))
 
+    @property
+    def is_readable(self) -> bool:
+        return not self.kind.startswith(UNREADABLE)
+
     @classmethod
     def unreadable(cls, error: ShmprofError) -> "Functions":
-        return cls.of(f"unreadable ({error})", "calls", [], [])
+        return cls.of(f"{UNREADABLE} ({error})", "calls", [], [])

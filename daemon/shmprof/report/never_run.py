@@ -78,7 +78,7 @@ class _Past:
         listed = dict(zip((series.key for series in whole.series), listings, strict=False))
         for series in tracked(releases.older, "Reading older builds"):
             functions, file = listed[series.key], releases.python_file(series)
-            if functions.kind.startswith("unreadable"):
+            if not functions.is_readable:
                 self.unreadable.add(title_of(series))
             elif not file and (lines := _lines_of(replace(whole, series=(series,)), binaries)):
                 self._add_lines(lines)

@@ -14,7 +14,7 @@ _HEADINGS = ("PID", "USER", "NAME", "LABELS", "BACKING", "MODULES", "COUNTERS", 
 
 
 def process_lines(listing: Listing, now: float) -> Iterator[str]:
-    users = {uid: _user(uid) for uid in {process.source.owner for process in listing.processes}}
+    users = {uid: user_name(uid) for uid in {process.source.owner for process in listing.processes}}
     rows: list[list[str | int]] = [
         [
             process.pid,
@@ -39,7 +39,7 @@ def loss_lines(losses: Iterable[Loss]) -> Iterator[str]:
     return (f"loss: {printable(str(loss))}" for loss in losses)
 
 
-def _user(uid: int) -> str:
+def user_name(uid: int) -> str:
     try:
         return pwd.getpwuid(uid).pw_name
     except (KeyError, OverflowError):

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from shmprof.formats.listing import UNREADABLE
 from shmprof.formats.metrics import module as metrics
 from shmprof.formats.python import module as python
 from shmprof.profile.series import Series
@@ -44,7 +45,7 @@ def sections(
     shared = {python.FORMAT: _python_files, metrics.FORMAT: _named_counters}
     groups: defaultdict[tuple[Source, str], list[_Part]] = defaultdict(list)
     for series, summary in zip(snapshot.series, summaries, strict=True):
-        is_shared = series.layout.format in shared and not summary["kind"].startswith("unreadable")
+        is_shared = series.layout.format in shared and not summary["kind"].startswith(UNREADABLE)
         groups[series.source, series.layout.format * is_shared].append(_Part(series, summary))
     for (_, format), parts in sorted(groups.items(), key=lambda group: group[0]):
         if format:

@@ -15,7 +15,7 @@ from shmprof.formats.gcov.notes import REMEDY, Notes, NotesFinder
 from shmprof.formats.gcov.objects import Object
 from shmprof.formats.gcov.races import note_races
 from shmprof.formats.gcov.stock import NAME as STOCK
-from shmprof.formats.lines import Lines
+from shmprof.formats.lines import Lines, PathRules
 from shmprof.formats.remarks import Remarks, some_of, unreadable
 from shmprof.profile.progress import tracked
 from shmprof.profile.snapshot import Snapshot
@@ -108,11 +108,15 @@ def export_gcda(snapshot: Snapshot, binaries: Sequence[str], remarks: Remarks) -
     return {path: encode_gcda(total.counts) for path, total in chosen.items()}
 
 
-def export_lines(snapshot: Snapshot, binaries: Sequence[str], remarks: Remarks) -> Lines:
+def export_lines(
+    snapshot: Snapshot, binaries: Sequence[str], rules: PathRules, remarks: Remarks
+) -> Lines:
     finder = NotesFinder(binaries)
     totals = _with_notes(snapshot, finder, remarks)
     if problems := [total.problem for total in totals if not total.notes]:
-        error = ShmprofError(_some(problems), REMEDY)
+        build = next(total.build for total in totals if not total.notes)
+        otherwise = f"`shmprof forget --build {build[:12]}` drops the counts of that build."
+        error = ShmprofError(_some(problems), f"{REMEDY} {otherwise}")
         if len(problems) == len(totals):
             raise error
         remarks.gaps.append(f"left out: {error}")

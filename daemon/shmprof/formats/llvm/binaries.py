@@ -46,15 +46,7 @@ class Binaries:
                 f"{stripped.path} has no {what}",
                 f"Name its unstripped copy with --binary{otherwise}.",
             )
-        problem = (
-            f"{os.fsdecode(series.paths[-1])} has been moved or rebuilt since it ran"
-            if series.paths
-            else f"{series.source.name} does not say where its binary is"
-        )
-        raise ShmprofError(
-            f"{problem} (build id {series.layout.build_id or 'none'})",
-            "Name the binary that ran with --binary.",
-        )
+        raise _not_found(series)
 
     def _copies(self, series: Series, wanted: str | bytes) -> Iterator[Binary]:
         yield from self._given.get(wanted, []) if wanted else []
@@ -68,6 +60,19 @@ class Binaries:
         unused = (copies for key, copies in self._given.items() if key not in self._used)
         mapped = ([one for one in copies if COVERAGE_MAP in one.sections] for copies in unused)
         return [copies[0] for copies in mapped if copies]
+
+
+def _not_found(series: Series) -> ShmprofError:
+    remedy = "Name the binary that ran with --binary"
+    path = os.fsdecode(series.paths[-1]) if series.paths else ""
+    if not path:
+        problem = f"{series.source.name} does not say where its binary is"
+    elif os.path.exists(path):
+        problem = f"{path} has been rebuilt since it ran"
+        remedy += f", or drop its counts with `shmprof forget --build {series.layout.build[:12]}`"
+    else:
+        problem = f"{path} has been moved since it ran, or is its path in a sandbox"
+    return ShmprofError(f"{problem} (build id {series.layout.build_id or 'none'})", f"{remedy}.")
 
 
 def _identity(binary: Binary) -> str | bytes:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shmprof.formats.lines import Lines, parse_lcov
+from shmprof.formats.lines import Lines, PathRules, parse_lcov
 from shmprof.formats.llvm import llvm_cov, variants
 from shmprof.formats.llvm.catalogue import Catalogue
 from shmprof.formats.llvm.module import BITMAP, COUNTERS, Module
@@ -127,7 +127,9 @@ def _refuse_mixed_kinds(snapshot: Snapshot, modules: Modules) -> None:
     )
 
 
-def export_lines(snapshot: Snapshot, binaries: Sequence[str], remarks: Remarks) -> Lines:
+def export_lines(
+    snapshot: Snapshot, binaries: Sequence[str], rules: PathRules, remarks: Remarks
+) -> Lines:
     """
     Each binary is mapped with its own counts alone. In one merged profile, functions of different
     programs that have the same name and shape, such as `main`, would get each other's counts.

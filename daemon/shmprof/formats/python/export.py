@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Sequence
 from itertools import groupby
 
 from shmprof.formats.lines import FileLines, Lines, PathRules
@@ -13,7 +14,9 @@ from shmprof.formats.remarks import Remarks, some_of
 from shmprof.profile.snapshot import Snapshot
 
 
-def export_lines(snapshot: Snapshot, rules: PathRules, remarks: Remarks) -> Lines:
+def export_lines(
+    snapshot: Snapshot, binaries: Sequence[str], rules: PathRules, remarks: Remarks
+) -> Lines:
     """By recorded path. A file that the rules will leave out is not looked at, and has no lines."""
     from shmprof.formats.python.statements import Parser  # other formats do without coverage.py
 

@@ -12,6 +12,7 @@ import jinja2
 
 from shmprof.profile.output import write_tree
 from shmprof.profile.progress import tracked
+from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.text import printable
 from shmprof.report.coverage import Coverage, File, Function
 from shmprof.report.coverage_text import grade
@@ -19,6 +20,7 @@ from shmprof.report.html.source import annotate
 from shmprof.report.times import period
 
 _ASSETS = ("report.css", "report.js")
+_FUNCTIONS = "functions.js"
 _PAGE = re.compile(r"source-[0-9a-f]{16}\.html")
 
 
@@ -30,6 +32,9 @@ def write_site(
     directory: str, coverage: Coverage, functions: Sequence[Function], title: str
 ) -> str:
     """Returns the path of its first page. `title` is that of the list of functions."""
+    first_page = os.path.join(directory, "index.html")
+    if os.path.exists(first_page) and not os.path.exists(os.path.join(directory, _FUNCTIONS)):
+        raise ShmprofError(f"{first_page} is not from a report", "Name another directory.")
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -50,13 +55,13 @@ def write_site(
             file=file, **annotate(file, hottest, coverage.heading.last_attach)
         )
         pages[_page_of(file)] = page.encode()
-    pages["functions.js"] = _function_data(coverage, functions)
+    pages[_FUNCTIONS] = _function_data(coverage, functions)
     pages["index.html"] = templates.get_template("index.html").render(title=title).encode()
     write_tree(directory, pages)
     for name in set(filter(_PAGE.fullmatch, os.listdir(directory))) - pages.keys():
         with contextlib.suppress(OSError):  # it is from an earlier report, and nothing links to it
             os.unlink(os.path.join(directory, name))
-    return os.path.join(directory, "index.html")
+    return first_page
 
 
 def _function_data(coverage: Coverage, functions: Sequence[Function]) -> bytes:

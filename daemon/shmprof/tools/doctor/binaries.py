@@ -13,7 +13,9 @@ from shmprof.formats.llvm.profile import Profile
 from shmprof.formats.remarks import some_of
 from shmprof.profile.binary import COVERAGE_MAP, Binary, inspect_binary
 from shmprof.profile.gcc_binary import gcov_marks
+from shmprof.profile.snapshot_file import SNAPSHOT_MAGIC
 from shmprof.protocol.errors import ShmprofError
+from shmprof.protocol.region import REGION_MAGIC
 from shmprof.toolchain.readiness import find_obstacle, is_instrumented
 from shmprof.tools.doctor.findings import Finding, Verdict
 
@@ -46,6 +48,9 @@ def check_file(path: str) -> Iterator[Finding]:
             f"{path} is Python, which needs no build",
             f"Start it with `shmprof run --python -- {command}`.",
         )
+    elif first_line.startswith((SNAPSHOT_MAGIC, REGION_MAGIC)):
+        remedy = f"See them and their losses with `{shlex.join(['shmprof', 'show', path])}`."
+        yield Finding(Verdict.NOTE, "binary", f"{path} holds counts", remedy)
     else:
         what = "a script" if is_script else "not a 64-bit ELF program"
         remedy = (

@@ -23,6 +23,11 @@ def check_process(pid: int, socket: str | None) -> Iterator[Finding]:
     maps, variables = (os.fsdecode(read_proc(pid, name)) for name in ("maps", "environ"))
     if not maps:
         raise ShmprofError(f"process {pid} has ended, or is the kernel's", "Name a running one.")
+    if command := _command_under_run(pid):
+        text = f"process {pid} is `shmprof run` with a daemon of its own, for process {command}"
+        yield Finding(Verdict.NOTE, "run", text, "If you kill `run` itself, nothing is saved.")
+        yield from check_process(command, socket)
+        return
     environment = dict(item.partition("=")[::2] for item in variables.split("\0"))
     program, attached = os.readlink(f"/proc/{pid}/exe"), is_attached(pid)
     loaded = list(_loaded(pid, maps, program))
@@ -43,6 +48,14 @@ def check_process(pid: int, socket: str | None) -> Iterator[Finding]:
     elif not instrumented:
         plain = Binary(program, "", "", {})
         yield from check_binary(replace(plain, path=f"{program}, with all that it has loaded,"))
+
+
+def _command_under_run(pid: int) -> int | None:
+    if not re.match(rb"([^\0]*\0){0,2}([^\0]*/)?shmprof\0run\0", read_proc(pid, "cmdline")):
+        return None
+    children = f"task/{pid}/children"  # which not every kernel has
+    found = read_proc(pid, children).split() if os.path.exists(f"/proc/{pid}/{children}") else []
+    return int(found[0]) if found else None
 
 
 def _loaded(pid: int, maps: str, program: str) -> Iterator[tuple[str, Binary]]:
