@@ -32,12 +32,16 @@ class Remarks:
 
 def first_run_notes(snapshot: Snapshot) -> list[str]:
     """A mark that was set before a window began cannot be set again in it."""
-    marking = {series.source.name for series in snapshot.series if series.layout.marks}
+    marking = [series for series in snapshot.series if series.layout.marks]
     if not (marking and snapshot.started_at):
         return []
+    names = some_of(sorted({series.source.name for series in marking}))
+    has_python = any(series.layout.format == "python" for series in marking)
     return [
-        f"{some_of(sorted(marking))} has counters that record only whether code has run, so of "
-        "those this period shows only what ran for the first time in it"
+        f"{names} has counters that record only whether code has run, so of those this period "
+        "shows only what ran for the first time in it"
+        + ". Python counts every execution with `run --counts` or `attach(counts=True)`"
+        * has_python
     ]
 
 
