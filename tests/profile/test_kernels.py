@@ -11,8 +11,12 @@ from hypothesis import strategies as st
 from shmprof.formats.llvm.kernels import KeyIndex, hash_names
 from shmprof.profile import kernels, values
 from shmprof.profile.arrays import starts_of
+from shmprof.profile.series import Series
+from shmprof.profile.summing import Summer, Unread
 from shmprof.protocol.errors import MalformedError
+from shmprof.protocol.manifest import Manifest, Rule
 from shmprof.protocol.region import KEY_MASK
+from shmprof.protocol.source import Source
 from tests.support.processes import loss_kinds
 
 
@@ -73,6 +77,21 @@ def test_the_slots_of_many_regions_add_up_as_their_rows_do(count, kinds, seed):
         regions.append(kernels.Slots(list(levels), sites, None))
     parts = [kernels.add_slots(regions, *part, values.add_tables) for part in ((0, 2), (2, 5))]
     assert np.concatenate(parts).tolist() == [[*key, n] for key, n in sorted((+expected).items())]
+
+
+def test_a_summer_loses_no_site_between_its_parts_or_when_it_lets_go_of_copies():
+    sites, regions = 100_001, 25
+    layout = Manifest.of({"counters": (Rule.SUM, 1)}, b"", format="", build_id=b"").layout
+    slots = np.zeros((sites, 4), np.uint64)
+    slots[:, 0], slots[:, 1] = 7 ^ KEY_MASK, np.arange(sites) + 1
+    mapped = slots.copy()
+    mapped.flags.writeable = False
+    summer = Summer()
+    for level in [slots] * regions + [mapped] * regions:
+        series = Series(Source(0, "any", ()), layout, {}, 0.0)
+        summer.absorb(series, Unread(slots=[kernels.Slots([level], sites, None)]))
+    expected = [[site, values.NUMBER, 7, 2 * regions * (site + 1)] for site in range(sites)]
+    assert summer.totals()[series.key].segments["values"].tolist() == expected
 
 
 @pytest.fixture
