@@ -74,13 +74,10 @@ def to_prometheus(snapshot: Snapshot) -> tuple[bytes, Remarks]:
     return encode_prometheus(metrics, remarks), remarks
 
 
-def to_lines(
-    snapshot: Snapshot, binaries: Sequence[str] = (), rules: PathRules | None = None
-) -> tuple[Lines, Remarks]:
-    """A family that cannot be mapped to lines is left out, unless all are like that."""
-    remarks = Remarks.of(snapshot)
-    rules = rules or PathRules()
-    found, failures, lines = [], [], Lines()
+def _recorded_lines(
+    snapshot: Snapshot, binaries: Sequence[str], rules: PathRules, remarks: Remarks
+) -> Lines:
+    found, failures = [], []
     for family, part in by_family(snapshot):
         try:
             if family is None:
@@ -95,7 +92,15 @@ def to_lines(
     for one in found[1:]:
         for path, counts in one.items():
             found[0].file(path).add(counts)
-    for path, counts in rules.select(found[0]):
+    return found[0]
+
+
+def to_lines(
+    snapshot: Snapshot, binaries: Sequence[str] = (), rules: PathRules | None = None
+) -> tuple[Lines, Remarks]:
+    """A family that cannot be mapped to lines is left out, unless all are like that."""
+    remarks, rules, lines = Remarks.of(snapshot), rules or PathRules(), Lines()
+    for path, counts in rules.select(_recorded_lines(snapshot, binaries, rules, remarks)):
         if lines.setdefault(path, counts) is not counts:
             lines[path].add(counts)
     if wrapped := [path for path, file in lines.items() if file.wrapped]:
