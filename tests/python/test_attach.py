@@ -282,6 +282,16 @@ def test_a_tool_that_comes_later_is_a_named_loss_only_where_it_displaces_us(
         assert_as_marked(daemon.snapshot(name="replaced"), "main.py")
 
 
+def test_a_tool_that_takes_only_new_threads_is_such_a_loss_too(execute, daemon, python_version):
+    execute("""
+        import threading, shmprof.client
+        shmprof.client.attach()
+        threading.settrace(lambda *event: None)
+        threading.Thread().start()
+    """)
+    assert loss_kinds(daemon.snapshot()) == (["diverted"] if python_version == "3.11" else [])
+
+
 @pytest.mark.wide
 @pytest.mark.parametrize("python_version", ["3.12", "3.14"])
 def test_it_names_the_tools_that_hold_its_ids(execute):

@@ -27,12 +27,16 @@ NUMBERS = {
     "sizeof(struct py_module)": "sizeof(PyModuleDef)",
     "offsetof(struct py_module, name)": "offsetof(PyModuleDef, m_name)",
     "offsetof(struct py_module, slots)": "offsetof(PyModuleDef, m_slots)",
+    "sizeof(struct py_arena_allocator)": "sizeof(PyObjectArenaAllocator)",
+    "offsetof(struct py_arena_allocator, allocate)": "offsetof(PyObjectArenaAllocator, alloc)",
     "8": "offsetof(PyObject, ob_type)",
     "16": "sizeof(PyObject)",
 }
 ONLY_IN_311 = {
     "offsetof(struct py_thread_311, trace_function)": "offsetof(PyThreadState, c_tracefunc)",
     "offsetof(struct py_thread_311, trace_object)": "offsetof(PyThreadState, c_traceobj)",
+    "offsetof(struct py_thread_311, interpreter)": "offsetof(PyThreadState, interp)",
+    "offsetof(struct py_thread_311, stack)": "offsetof(PyThreadState, datastack_chunk)",
 }
 
 

@@ -248,3 +248,47 @@ def test_a_thread_that_is_just_starting_is_measured_and_no_loss(execute, daemon)
         thread.join()
     """)
     assert_as_marked(daemon.snapshot(), "main.py")
+
+
+def test_threads_that_threading_does_not_start_are_measured(execute, daemon):
+    execute("""
+        import _thread, ctypes
+        from shmprof.client import attach
+        def low_level():
+            done.release()  # 1
+        @ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
+        def called_from_c(argument):
+            return None  # 2
+        attach(counts=True)
+        done = _thread.allocate_lock()
+        done.acquire()
+        _thread.start_new_thread(low_level, ())
+        done.acquire()
+        libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
+        for _ in range(2):
+            libc.pthread_create(ctypes.byref(thread), None, called_from_c, None)
+            libc.pthread_join(thread, None)
+    """)
+    assert_as_marked(daemon.snapshot(), "main.py")
+    assert (daemon.calls()["low_level"], daemon.calls()["called_from_c"]) == (1, 2)
+
+
+def test_threads_may_end_and_start_while_an_audit_hook_looks_at_the_attach(execute, daemon):
+    program = """
+        import sys, threading
+        from shmprof.client import attach
+        def audit(event, arguments):
+            if event in ("sys.settrace", "sys.monitoring.register_callback") and not go.is_set():
+                go.set()
+                ending.join()
+                starting.start()
+                starting.join()
+        go = threading.Event()
+        ending, starting = threading.Thread(target=go.wait), threading.Thread()
+        ending.start()
+        sys.addaudithook(audit)
+        attach()
+        assert go.is_set()  # ran
+    """
+    execute(program, env={"PYTHONMALLOC": "debug"})  # which spoils what is freed
+    assert_as_marked(daemon.snapshot(), "main.py")

@@ -20,6 +20,7 @@ typedef struct _is PyInterpreterState;
 typedef struct _def PyModuleDef;
 typedef struct _method PyMethodDef;
 typedef struct _spec PyType_Spec;
+typedef struct _arena PyObjectArenaAllocator;
 typedef struct {
     Py_ssize_t ob_refcnt;
     PyTypeObject *ob_type;
@@ -56,13 +57,22 @@ struct py_module {
     void *hooks[3];
 };
 
+struct py_arena_allocator {
+    void *context;
+    void *(*allocate)(void *context, size_t size);
+    void (*free)(void *context, void *memory, size_t size);
+};
+
 /* How a thread's state starts in 3.11, and in no other version. */
 struct py_thread_311 {
-    void *links[3];
+    void *links[2];
+    PyInterpreterState *interpreter;
     int counters[7];
     void *frame;
     Py_tracefunc profile_function, trace_function;
     PyObject *profile_object, *trace_object;
+    void *others[25];
+    void *stack; /* for frames: NULL until its first call */
 };
 
 enum { PY_VARARGS = 1, PY_KEYWORDS = 2, PY_NOARGS = 4, PY_ONE_ARG = 8, PY_FASTCALL = 0x80 };
@@ -81,6 +91,7 @@ void Py_IncRef(PyObject *);
 void Py_DecRef(PyObject *);
 int Py_IsInitialized(void);
 int Py_AddPendingCall(int (*)(void *), void *);
+int Py_AtExit(void (*)(void));
 PyObject *Py_BuildValue(const char *, ...);
 int PyArg_ParseTuple(PyObject *, const char *, ...);
 char *PyBytes_AsString(PyObject *);
@@ -128,7 +139,11 @@ uint32_t PyUnicode_ReadChar(PyObject *, Py_ssize_t);
 PyObject *PyCode_GetCode(PyCodeObject *);
 int PyFrame_GetLasti(PyFrameObject *);
 PyThreadState *PyInterpreterState_ThreadHead(PyInterpreterState *);
+void PyObject_GetArenaAllocator(PyObjectArenaAllocator *);
+void PyObject_SetArenaAllocator(PyObjectArenaAllocator *);
 int PySys_AddAuditHook(int (*)(const char *, PyObject *, void *), void *);
+void PyThreadState_EnterTracing(PyThreadState *);
+void PyThreadState_LeaveTracing(PyThreadState *);
 PyThreadState *PyThreadState_Next(PyThreadState *);
 
 /* Each of these exists only in 3.11, or only after it. */
@@ -137,7 +152,7 @@ PyThreadState *PyThreadState_Next(PyThreadState *);
 PY_OPTIONAL int _PyCode_GetExtra(PyObject *, Py_ssize_t, void **);
 PY_OPTIONAL int _PyCode_SetExtra(PyObject *, Py_ssize_t, void *);
 PY_OPTIONAL Py_ssize_t _PyEval_RequestCodeExtraIndex(void (*)(void *));
-PY_OPTIONAL int _PyEval_SetTrace(PyThreadState *, Py_tracefunc, PyObject *);
+PY_OPTIONAL PyThreadState *_PyThreadState_UncheckedGet(void);
 #endif
 PY_OPTIONAL int PyUnstable_Code_GetExtra(PyObject *, Py_ssize_t, void **);
 PY_OPTIONAL int PyUnstable_Code_SetExtra(PyObject *, Py_ssize_t, void *);

@@ -4,13 +4,22 @@
 #include "record.h"
 #include "text.h"
 
-/* What sys.gettrace returns. As a trace function, it puts `trace` in its own place. That serves new
- * threads, and programs that save the trace function and set it again. */
+/* What sys.gettrace returns. As a trace function, it puts `trace` in its own place. That serves
+ * programs that save the trace function and set it again. */
 static PyObject *stand_in;
-static bool is_setting;
+static PyInterpreterState *traced; /* NULL: none is */
+static struct py_arena_allocator stock_allocator;
 
-static const struct py_thread_311 *fields_of(const PyThreadState *thread) {
-    return (const struct py_thread_311 *)thread;
+static struct py_thread_311 *fields_of(PyThreadState *thread) {
+    return (struct py_thread_311 *)thread;
+}
+
+static bool is_ours(PyThreadState *thread) {
+    return stand_in && fields_of(thread)->trace_object == stand_in;
+}
+
+static bool has_other_tracer(PyThreadState *thread) {
+    return fields_of(thread)->trace_function && !is_ours(thread);
 }
 
 #define for_each_thread(thread)                                                                    \
@@ -47,12 +56,23 @@ static int trace(PyObject *unused, PyFrameObject *frame, int event, PyObject *ar
     return 0;
 }
 
-/* An audit hook of the program's can refuse. */
-static int set_trace(PyThreadState *thread, bool on) {
-    is_setting = true;
-    int result = _PyEval_SetTrace(thread, on ? trace : NULL, on ? stand_in : NULL);
-    is_setting = false;
-    return result;
+/* For a thread that has no other tracer. _PyEval_SetTrace would run the program's audit hooks,
+ * during which the thread could end and be freed. */
+static void set_trace(PyThreadState *thread, bool on) {
+    fields_of(thread)->trace_function = on ? trace : NULL;
+    replace_reference(&fields_of(thread)->trace_object, on ? stand_in : NULL);
+    PyThreadState_EnterTracing(thread);
+    PyThreadState_LeaveTracing(thread); /* which has the interpreter look at those fields */
+}
+
+/* No event announces a thread that C code or _thread starts. But each thread gets the stack for its
+ * first frame from this allocator, with the GIL held. */
+static void *allocate_arena(void *context, size_t size) {
+    PyThreadState *thread = _PyThreadState_UncheckedGet();
+    struct py_thread_311 *fields = fields_of(thread);
+    if (thread && fields->interpreter == traced && !fields->stack && !fields->trace_function)
+        set_trace(thread, true);
+    return stock_allocator.allocate(context, size);
 }
 
 static PyObject *take_over(PyObject *self, PyObject *arguments) {
@@ -62,9 +82,8 @@ static PyObject *take_over(PyObject *self, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "OsO", &frame, &event, &argument))
         return NULL;
     PyThreadState *thread = PyThreadState_Get();
-    if (fields_of(thread)->trace_object == stand_in) {
-        if (set_trace(thread, shmprof_measuring.admit) < 0)
-            PyErr_Clear();
+    if (is_ours(thread)) {
+        set_trace(thread, traced);
         if (shmprof_equal(event, "call") &&
             trace(NULL, (PyFrameObject *)frame, PY_TRACE_CALL, NULL) < 0)
             return NULL;
@@ -89,34 +108,23 @@ static void report_displaced(void) {
 }
 
 static int check_thread(void *thread) {
-    if (!shmprof_measuring.admit)
+    if (!traced)
         return 0;
-    if (thread != PyThreadState_Get() || fields_of(thread)->trace_object != stand_in)
+    if (thread == PyThreadState_Get() && is_ours(thread))
+        set_trace(thread, true);
+    else
         report_displaced();
-    else if (set_trace(thread, true) < 0)
-        PyErr_Clear();
     return 0;
-}
-
-/* A thread that was just starting at the attach has our function, and then sets our stand-in. */
-static bool is_thread_starting(void) {
-    PyFrameObject *frame = PyEval_GetFrame();
-    PyObject *code = frame ? (PyObject *)PyFrame_GetCode(frame) : NULL;
-    PyObject *name = code ? PyObject_GetAttrString(code, "co_qualname") : NULL;
-    bool is_starting = name && !PyUnicode_CompareWithASCIIString(name, "Thread._bootstrap_inner");
-    Py_DecRef(name);
-    Py_DecRef(code);
-    return is_starting;
 }
 
 /* The event comes before the change and does not name the new function, which may be ours again.
  * Only the main thread can be made to look afterwards. */
 static int audit(const char *event, PyObject *arguments, void *unused) {
     (void)arguments, (void)unused;
-    if (is_setting || !shmprof_measuring.admit || !same_bytes("sys.settrace", event, 13))
+    if (!traced || !same_bytes("sys.settrace", event, 13))
         return 0;
     PyThreadState *thread = PyThreadState_Get();
-    if (fields_of(thread)->trace_object == stand_in && !is_thread_starting() &&
+    if (is_ours(thread) &&
         (sys(gettid, 0) != sys(getpid, 0) || Py_AddPendingCall(check_thread, thread) < 0))
         report_displaced();
     return 0;
@@ -126,25 +134,54 @@ static PyObject *other_tracer(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
     for_each_thread(thread) {
         PyObject *object = fields_of(thread)->trace_object;
-        if (fields_of(thread)->trace_function && (!object || object != stand_in))
+        if (has_other_tracer(thread))
             return object ? new_reference(object) : Py_BuildValue("s", "a C function");
     }
     return none();
 }
 
+/* The allocator outlives the interpreter, and a host may start another at the same address. */
+static void forget_interpreter(void) {
+    traced = NULL;
+}
+
+/* Neither hook can be removed. */
+static int add_hooks(void) {
+    if (PySys_AddAuditHook(audit, NULL) < 0)
+        return -1;
+    if (Py_AtExit(forget_interpreter) < 0) {
+        PyErr_Format(PyExc_RuntimeError, "Python has no room for another exit function");
+        return -1;
+    }
+    PyObject_GetArenaAllocator((PyObjectArenaAllocator *)&stock_allocator);
+    struct py_arena_allocator allocator = stock_allocator;
+    allocator.allocate = allocate_arena;
+    PyObject_SetArenaAllocator((PyObjectArenaAllocator *)&allocator);
+    return 0;
+}
+
 static PyObject *start_tracing(PyObject *self, PyObject *function) {
     (void)self;
-    if (!stand_in && PySys_AddAuditHook(audit, NULL) < 0)
+    if (!stand_in && add_hooks() < 0)
         return NULL;
     replace_reference(&stand_in, function);
-    for_each_thread(thread) if (set_trace(thread, true) < 0) return NULL;
+    traced = PyInterpreterState_Get();
+    for_each_thread(thread) {
+        if (has_other_tracer(thread)) /* since other_tracer was asked */
+            report_displaced();
+        else
+            set_trace(thread, true);
+    }
     return none();
 }
 
 static PyObject *stop_tracing(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
-    for_each_thread(thread) if (stand_in && fields_of(thread)->trace_object == stand_in &&
-                                set_trace(thread, false) < 0) PyErr_Clear();
+    forget_interpreter();
+    for_each_thread(thread) {
+        if (is_ours(thread))
+            set_trace(thread, false);
+    }
     return none();
 }
 

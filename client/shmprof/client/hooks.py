@@ -21,7 +21,7 @@ _monitoring: "Any" = getattr(sys, "monitoring", None)
 
 
 class Tracing:
-    """The trace function of every thread. Threads get it from `threading` when they start."""
+    """The trace function of every thread, also of those that start later."""
 
     arming = None
 
@@ -37,15 +37,10 @@ class Tracing:
                 )
 
     def start(self) -> None:
-        import threading
-
-        threading.settrace(_native.shmprof_tracer)
+        sys.audit("sys.settrace")  # which a hook of the program's can refuse
         _native.start_tracing(_native.shmprof_tracer)
 
     def stop(self) -> None:
-        threading = sys.modules.get("threading")
-        if threading and threading.gettrace() is _native.shmprof_tracer:
-            threading.settrace(None)
         _native.stop_tracing()
         _native.stop()
 
