@@ -60,6 +60,14 @@ def test_the_command_inherits_no_signal_state_limit_or_descriptor_of_ours(env):
     assert shmprof("run", "--", *command, env=env).stdout == run(*command).stdout
 
 
+@pytest.mark.parametrize("locale", [{}, {"LC_CTYPE": "C"}, {"LC_CTYPE": "C.UTF-8"}])
+def test_the_command_gets_the_callers_locale_and_not_the_one_that_python_chose(env, locale):
+    variables = [f"{key}={value}" for key, value in (env | locale).items()]
+    output = run("env", "-i", *variables, SHMPROF, "run", "--", "/usr/bin/env").stdout
+    seen = dict(line.split("=", 1) for line in output.splitlines())
+    assert {key: seen[key] for key in seen if not key.startswith("SHMPROF_")} == locale
+
+
 def test_its_own_failures_are_125_to_127(env):
     Path("plain").touch()
     assert "No such file" in error_of("run", "--", "./missing", env=env, status=127)

@@ -1,7 +1,9 @@
 """Starting a command so that it attaches, and standing in for it until it ends."""
 
+import contextlib
 import errno
 import os
+import re
 import resource
 import shutil
 import signal
@@ -32,6 +34,18 @@ class CannotRunError(ShmprofError):
         self.status = 127 if error.errno == errno.ENOENT else 126
 
 
+def _callers_environment() -> dict[str, str]:
+    """In the C locale, Python sets LC_CTYPE as it starts. The kernel keeps what was given."""
+    environment = dict(os.environ)
+    with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as file:
+        given = re.search(r"(?:^|\0)LC_CTYPE=([^\0]*)", os.fsdecode(file.read()))
+        if given:
+            environment["LC_CTYPE"] = given[1]
+        else:
+            environment.pop("LC_CTYPE", None)
+    return environment
+
+
 @dataclass(frozen=True)
 class Launch:
     """With `by_descriptor`, the command inherits a connection in place of a socket's path."""
@@ -50,7 +64,9 @@ class Launch:
     def environment(self, socket: str) -> dict[str, str]:
         """Fails now if the daemon does not answer, since the command would say nothing."""
         ways = ("SHMPROF_SOCKET", "SHMPROF_FD", "SHMPROF_REGION_FD")
-        environment = {key: value for key, value in os.environ.items() if key not in ways}
+        environment = {
+            key: value for key, value in _callers_environment().items() if key not in ways
+        }
         if self.python:
             environment = self.python.apply(environment)
         if self.name:
