@@ -80,5 +80,7 @@ def test_without_a_daemon_the_tests_pass_and_the_run_fails(run_suite):
     )
 
 
-def test_parallel_tests_are_refused(daemon, run_suite):
-    assert "-n 0" in run_suite("--shmprof", "-n", 2, env=daemon.env, status=4).stderr
+@pytest.mark.parametrize("workers", [["-n", 1], ["-n", 2], ["-d", "--tx", "2*popen"]])
+def test_the_workers_of_xdist_are_refused(daemon, run_suite, workers):
+    assert "-n 0" in run_suite("--shmprof", *workers, env=daemon.env, status=4).stderr
+    assert "3 windows kept" in run_suite("--shmprof", *workers, "-n", 0, env=daemon.env).stdout

@@ -47,10 +47,10 @@ class _Windows:
             self._labels = dict(parse_labels(config.getoption("shmprof_label")))
         except ShmprofError as error:
             raise pytest.UsageError(f"--shmprof-label: {error}") from None
-        if (getattr(config.option, "numprocesses", None) or 1) != 1:
-            raise pytest.UsageError(
-                "with --shmprof, tests that run at once would be in each other's windows. Add -n 0."
-            )
+        # Tests that run at once would be in each other's windows, and even a lone worker could
+        # not fail the run for a window that is missing.
+        if getattr(config.option, "tx", None):
+            raise pytest.UsageError("--shmprof cannot go with the workers of xdist. Add -n 0.")
         socket = config.getoption("shmprof_socket")
         self._socket = socket and str(config.invocation_params.dir / socket)
         self._name = config.getoption("shmprof_name")
