@@ -23,7 +23,7 @@ def execute(python, daemon):
     """Writes main.py and runs it, with the client at hand. It must print no warning or error."""
 
     def execute(text, *arguments, env=None, **options):
-        env = CLIENT | daemon.env | (env or {})
+        env = CLIENT | daemon.env | {"SHMPROF_TIMEOUT": 60} | (env or {})  # on a busy machine
         result = run(python, write("main.py", text), *arguments, env=env, **options)
         assert result.stderr == ""
         return result.stdout

@@ -181,14 +181,17 @@ def test_a_signal_handlers_exception_and_a_full_stack_reach_the_program_as_they_
         def audit(event, arguments):
             # While shmprof reads the file, another thread takes the signal.
             is_ours = event == "open" and sys._getframe(1).f_code.co_name == "read_source"
-            if is_ours and arguments[0].endswith("slow.py"):
-                go.set()
-                signalled.wait()
+            if is_ours and arguments[0].endswith("slow.py") and next(first_time, False):
+                go.release()
+                signalled.acquire()
         def send():
-            go.wait()
+            go.acquire()
             signal.pthread_kill(threading.get_ident(), signal.SIGALRM)
-            signalled.set()
-        go, signalled = threading.Event(), threading.Event()
+            signalled.release()
+        # The handler may raise anywhere, and could break an Event in the middle of its wait.
+        go, signalled = threading.Lock(), threading.Lock()
+        go.acquire(), signalled.acquire()
+        first_time = iter([True])
         signal.signal(signal.SIGALRM, interrupt)
         sys.addaudithook(audit)
         threading.Thread(target=send).start()

@@ -3,11 +3,13 @@
 import shutil
 import socket
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support.commands import PROGRAMS
+from tests.support.processes import wait_until
 from tests.support.python import (
     CLIENT,
     VERSIONS,
@@ -86,8 +88,11 @@ def test_a_server_that_attaches_under_load_and_is_killed_loses_nothing(serve, da
 def test_gunicorn_recycles_its_workers_under_run(serve, daemon):
     prefix = ["shmprof", "run", "--python", "--counts", "--source", ".", "--"]
     server = serve([*GUNICORN, "--max-requests", 10, "--log-level", "error"], prefix)
-    workers = {get("/") for _ in range(120)}
+    answers = Counter(get("/") for _ in range(120))
+    # A worker that is killed while it attaches is a named loss. Its counter is the last to attach.
+    workers = 4 + list(answers.values()).count(10)
+    wait_until(lambda: min(one.runs for one in daemon.snapshot().series) == workers)
     server.kill()
-    assert len(workers) >= 12
+    assert len(answers) >= 12
     assert samples_in(daemon.snapshot()) == {"requests_total{route=/}": 120}
     assert (daemon.calls()["handle"], daemon.snapshot().losses) == (120, ())
