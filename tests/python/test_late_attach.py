@@ -106,18 +106,27 @@ def test_lines_of_an_earlier_import_are_unknown_and_every_export_says_so(execute
         assert ("unknown" in note, "idle.py" in note, "later.py" in note) == (True, True, False)
 
 
-def test_the_rest_of_a_loop_that_was_under_way_is_unknown(execute, daemon):
-    execute("""
+@pytest.mark.parametrize("loop", ["for _ in range(2)", "while turn < 2", "while True"])
+def test_what_a_call_under_way_may_have_run_is_unknown_and_no_more(execute, daemon, loop):
+    execute(f"""
+        import contextlib
         from shmprof.client import attach
-        def serve():
-            for turn in range(2):
+        def serve(turn):
+            if turn:
+                raise ValueError  # missed
+            with contextlib.suppress(KeyError):
+                raise KeyError  # unknown
+            {loop}:
                 if turn:
                     attach()
-                    continue  # ran
-                first = True  # unknown
-            if not first:  # ran
+                    break  # ran
+                try:
+                    turn = 1 / turn  # unknown
+                except ZeroDivisionError:
+                    turn = 1  # unknown
+            if not turn:  # ran
                 return  # missed
-        serve()
+        serve(0)
     """)
     assert_as_marked(daemon.snapshot(), "main.py")
 

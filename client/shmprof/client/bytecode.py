@@ -16,6 +16,15 @@ _KINDS = [
     + [name for name in opcode.opmap if name.startswith("POP_JUMP")],
     ["RETURN_VALUE", "RETURN_CONST"],
 ]
+# How the names start of the instructions that do not go on to the next.
+_NEVER_FOLLOWED = (
+    "JUMP_FORWARD",
+    "JUMP_BACKWARD",
+    "RAISE_VARARGS",
+    "RERAISE",
+    "RETURN_VALUE",
+    "RETURN_CONST",
+)
 
 
 def opcode_kinds() -> bytes:
@@ -29,20 +38,29 @@ def fingerprint(code: CodeType) -> int:
     return hash((code.co_firstlineno, code.co_code, code.co_linetable, code.co_names, constants))
 
 
-def furthest_line(code: CodeType, offset: int, line: int) -> int:
-    """The last line that a frame may have run on its way to `offset`: the end of its loops."""
+def lines_leading_to(code: CodeType, offset: int) -> set[int]:
+    """The lines that a frame may have run on its way to `offset`, through loops and handlers."""
     import dis  # only a late attach comes here
 
-    furthest = reached = line
-    previous = ""
-    lines = {}
-    for one in dis.get_instructions(code):
-        here = lines[one.offset] = (one.positions and one.positions.lineno) or 0
-        if one.offset >= offset:
-            reached = max(reached, here)
-            # Exception handlers lie at the end and jump back too, to a later line or to an await.
-            is_loop = "BACKWARD" in one.opname and "NO_INTERRUPT" not in one.opname
-            if is_loop and one.argval <= offset and previous != "CLEANUP_THROW":
-                furthest = reached if lines[one.argval] <= (here or reached) else furthest
-        previous = one.opname
-    return furthest
+    bytecode = dis.Bytecode(code)
+    instructions = {one.offset: one for one in bytecode}
+    origins: dict[int, list[int]] = {at: [] for at in instructions}
+    previous = None
+    for at, one in instructions.items():
+        if previous and not previous.opname.startswith(_NEVER_FOLLOWED):
+            origins[at].append(previous.offset)
+        if one.opcode in opcode.hasjrel:
+            origins[one.argval].append(at)
+        previous = one
+    for entry in bytecode.exception_entries:  # type: ignore[attr-defined]
+        origins[entry.target] += (at for at in range(entry.start, entry.end) if at in instructions)
+
+    # The offset may be that of an instruction's cache.
+    pending = [max((at for at in instructions if at <= offset), default=0)]
+    reached = set()
+    while pending:
+        if (at := pending.pop()) not in reached:
+            reached.add(at)
+            pending += origins[at]
+    positions = (instructions[at].positions for at in reached)
+    return {one.lineno for one in positions if one and one.lineno}

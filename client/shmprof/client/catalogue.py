@@ -11,7 +11,6 @@ from hashlib import sha256
 from types import CodeType, FrameType, TracebackType
 
 from shmprof.client import _native
-from shmprof.client.bytecode import furthest_line
 from shmprof.client.files import SourceFile
 from shmprof.client.loading import is_stock, load_code, read_source
 from shmprof.client.scope import Scope
@@ -55,7 +54,7 @@ class Catalogue:
         code = frame.f_code
         try:
             if file := self._file_of(frame):
-                file.mark_running(code, furthest_line(code, frame.f_lasti, frame.f_lineno or 0))
+                file.mark_running(code, frame.f_lasti)
         except Exception as error:
             self._fail(code.co_filename, error)
 

@@ -5,8 +5,8 @@ from types import CodeType
 
 from shmprof.client import _native
 from shmprof.client.body import file_body
-from shmprof.client.bytecode import fingerprint
-from shmprof.protocol.outline import Outline, Slots, direct_lines, walk
+from shmprof.client.bytecode import fingerprint, lines_leading_to
+from shmprof.protocol.outline import Outline, Slots, direct_lines, own_lines, walk
 
 # A file has under two arcs for each line with code. A table is never smaller than 64 KiB.
 _ARCS_PER_LINE = 4
@@ -66,9 +66,11 @@ class SourceFile:
         self.condense()
         self._mark_unknown(self._import_lines)
 
-    def mark_running(self, code: CodeType, furthest: int) -> None:
-        """The start of this code was not seen, nor what it has run up to line `furthest`."""
-        self._mark_unknown({line for line in direct_lines(code) if line <= furthest})
+    def mark_running(self, code: CodeType, offset: int) -> None:
+        """The start of this code was not seen, nor its way to the instruction at `offset`."""
+        lines = lines_leading_to(code, offset)
+        last, in_classes = max(lines, default=0), direct_lines(code) - own_lines(code)
+        self._mark_unknown(lines | {line for line in in_classes if line < last})
         if (number := self._number_of(code)) is not None:
             _native.mark(self._handle, self._slots.was_running[number])
 
