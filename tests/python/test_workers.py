@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from shmprof.profile.snapshot_file import load
 from tests.support.commands import shmprof
 from tests.support.processes import loss_kinds
 from tests.support.python import CLIENT, OWN_VERSION, assert_as_marked, lines_of, samples_in, write
@@ -80,6 +81,24 @@ def test_run_with_a_descriptor_reaches_spawned_children(python, daemon):
     command = ["--", python, write("main.py", POOL), "spawn"]
     shmprof("run", "--python", "--counts", "--fd", *command, env=daemon.env)
     assert_as_marked(daemon.snapshot(), "main.py")
+
+
+def test_a_spawned_child_that_has_no_way_to_attach_is_a_named_loss(execute):
+    program = """
+        import multiprocessing, shmprof.client
+        if __name__ == "__main__":
+            shmprof.client.attach()
+            child = multiprocessing.get_context("spawn").Process()
+            child.start()
+            child.join()
+            print(child.exitcode)
+    """
+    with open("region", "w+b") as region:
+        region.truncate(1 << 20)
+        env = {"SHMPROF_REGION_FD": region.fileno(), "SHMPROF_LOG": "log"}
+        assert execute(program, env=env, pass_fds=[region.fileno()]) == "0\n"
+    assert loss_kinds(load("region")) == ["dropped"]
+    assert "a child of multiprocessing" in Path("log").read_text()
 
 
 def test_a_subprocess_of_a_program_that_called_attach_is_left_alone(execute, daemon):

@@ -7,7 +7,7 @@ from _thread import RLock
 
 from shmprof.client import _native, children
 from shmprof.client.body import process_body
-from shmprof.client.errors import AttachError, without_errno
+from shmprof.client.errors import AttachError, log, without_errno
 from shmprof.client.hooks import Monitoring, Tracing, choose_hooks
 from shmprof.client.scope import find_roots
 
@@ -78,8 +78,6 @@ def detach() -> None:
 def attach_child(fd: int | None, options: "dict[str, Any]") -> None:
     """In a child of multiprocessing."""
     try:
-        if fd is None and not options["socket"]:
-            raise AttachError(errno.EBADF, "the parent had no connection to hand to this child")
         with _State.lock:
             number = -1 if fd is None else fd
             settings = options["settings"]
@@ -115,7 +113,7 @@ def attach_at_startup() -> None:
 def _log(error: AttachError) -> None:
     """What comes from libshmprof is in the log already."""
     if error.remedy:
-        _native.report(error.errno, str(error).encode(errors="backslashreplace"))
+        log(error.errno, str(error))
 
 
 def _descriptor(fd: "int | HasFileno") -> int:

@@ -10,7 +10,7 @@ import os
 from hashlib import sha256
 from types import CodeType, FrameType, TracebackType
 
-from shmprof.client import _native
+from shmprof.client.errors import record_loss
 from shmprof.client.files import SourceFile
 from shmprof.client.loading import is_stock, load_code, read_source
 from shmprof.client.scope import Scope
@@ -137,6 +137,4 @@ class Catalogue:
     def _lose(self, path: str, code: int, reason: str) -> None:
         if path not in self._lost:
             self._lost.add(path)
-            _native.drop()
-            text = f"cannot measure {path}: {reason}".replace("\0", "?")
-            _native.report(code, text.encode(errors="backslashreplace"))
+            record_loss(code, f"cannot measure {path}: {reason}")

@@ -5,8 +5,11 @@ Such a child first unpickles its parent's "preparation data". One more item ther
 before it imports the main module. The environment would reach every other subprocess as well.
 """
 
+import errno
 import os
 import sys
+
+from shmprof.client.errors import record_loss
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,6 +54,13 @@ class _Heritage:
         connection = None
         if (fd := self._open_fd()) is not None and context.get_spawning_popen():
             connection = reduction.DupFd(fd)
+        elif not self._options["socket"]:
+            record_loss(
+                errno.EBADF,
+                "cannot measure a child of multiprocessing: there is no socket or connection to "
+                "hand to it. Attach through one, or use the start method fork",
+            )
+            return tuple, ()  # which does nothing in the child
         path = [entry for entry in sys.path if type(entry) is str]
         names = {"path": path, "connection": connection, "options": self._options}
         return exec, (_IN_THE_CHILD, names)

@@ -1,5 +1,6 @@
-"""The one error that an attach raises."""
+"""How a failure is told: an attach raises one error, and all else goes to SHMPROF_LOG."""
 
+from shmprof.client import _native
 from shmprof.protocol.errors import ShmprofError
 
 
@@ -17,3 +18,13 @@ class AttachError(ShmprofError):
 def without_errno(line: str) -> str:
     """A line of libshmprof's log, as a message."""
     return line.rpartition(" (errno ")[0] or line
+
+
+def log(errno: int, text: str) -> None:
+    _native.report(errno, text.replace("\0", "?").encode(errors="backslashreplace"))
+
+
+def record_loss(errno: int, text: str) -> None:
+    """Snapshots then have the named loss `dropped`."""
+    _native.drop()
+    log(errno, text)
