@@ -1,5 +1,7 @@
 """Telling a running process to attach, if it was started with SHMPROF_SIGNAL."""
 
+import contextlib
+import glob
 import os
 import re
 import time
@@ -27,6 +29,20 @@ def is_attached(pid: int) -> bool:
     return REGION_NAME.encode() in read_proc(pid, "maps")
 
 
+def _has_signal(status: bytes, field: bytes, number: int) -> bool:
+    mask = re.search(rb"^%s:\s*(\w+)" % field, status, re.M)
+    return bool(mask and int(mask[1], 16) >> (number - 1) & 1)
+
+
+def _threads_that_block(pid: int, number: int) -> set[str]:
+    threads = set()
+    for path in glob.glob(f"/proc/{pid}/task/*/status"):
+        with contextlib.suppress(OSError), open(path, "rb") as file:  # it may have ended
+            if _has_signal(file.read(), b"SigBlk", number):
+                threads.add(path)
+    return threads
+
+
 def requested_signal(pid: int) -> int:
     """The signal that the process is waiting for. Any other would probably kill it."""
     marker = _MARKER.search(read_proc(pid, "maps"))
@@ -36,8 +52,7 @@ def requested_signal(pid: int) -> int:
             "Link it with shmprof, and start it with SHMPROF_SIGNAL=USR2.",
         )
     number = int(marker[1])
-    caught = re.search(rb"^SigCgt:\s*(\w+)", read_proc(pid, "status"), re.M)
-    if not caught or not int(caught[1], 16) >> (number - 1) & 1:
+    if not _has_signal(read_proc(pid, "status"), b"SigCgt", number):
         raise ShmprofError(
             f"process {pid} has removed the handler for signal {number}, so none was sent",
             "Start it with another signal in SHMPROF_SIGNAL.",
@@ -47,6 +62,7 @@ def requested_signal(pid: int) -> int:
 
 def attach_by_signal(pid: int, timeout: float) -> None:
     number = requested_signal(pid)
+    blocking = _threads_that_block(pid, number)
     try:
         os.kill(pid, number)
     except OSError as error:
@@ -61,4 +77,7 @@ def attach_by_signal(pid: int, timeout: float) -> None:
                 "Check that its daemon is running and that it does not block or use that signal. "
                 "With SHMPROF_LOG set, it says why.",
             )
+        time.sleep(_POLL_SECONDS)
+    # The region is mapped before the counters move in. Until then the handler blocks its signal.
+    while _threads_that_block(pid, number) - blocking and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
