@@ -153,7 +153,7 @@ def test_nothing_raises_once_the_daemon_is_gone(execute, daemon):
     for number in range(3):
         write(f"part{number}.py", "a = 1")
     output = execute(f"""
-        import os, select, signal, shmprof.client as client
+        import os, signal, shmprof.client as client
         client.attach(branch=True)
         os.kill({daemon.process.pid}, signal.SIGKILL)
         while "zombie" not in open("/proc/{daemon.process.pid}/status").read():

@@ -6,6 +6,7 @@ import sys
 from _thread import RLock
 
 from shmprof.client import _native, children
+from shmprof.client.arguments import descriptor, encode, encode_labels
 from shmprof.client.body import process_body
 from shmprof.client.errors import AttachError, log, without_errno
 from shmprof.client.hooks import Monitoring, Tracing, choose_hooks
@@ -14,12 +15,10 @@ from shmprof.client.scope import find_roots
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
-    from typing import Any, Protocol
+    from typing import Any
 
+    from shmprof.client.arguments import HasFileno
     from shmprof.client.scope import Sources
-
-    class HasFileno(Protocol):
-        def fileno(self) -> int: ...
 
     Settings = tuple[tuple[str, ...] | None, bool, bool]  # the roots, branch and counts
 
@@ -61,9 +60,9 @@ def attach(
     if socket is not None and fd is not None:
         raise AttachError(errno.EINVAL, "both a socket and a descriptor are given", "Give one.")
     settings = (find_roots(source), bool(branch), bool(counts))
-    number = -1 if fd is None else _descriptor(fd)
+    number = -1 if fd is None else descriptor(fd)
     with _State.lock:
-        _attach(_encode(socket), number, _encode(name), _encode_labels(labels), settings)
+        _attach(encode(socket), number, encode(name), encode_labels(labels), settings)
         _pass_on(settings)
 
 
@@ -114,34 +113,6 @@ def _log(error: AttachError) -> None:
     """What comes from libshmprof is in the log already."""
     if error.remedy:
         log(error.errno, str(error))
-
-
-def _descriptor(fd: "int | HasFileno") -> int:
-    number = fd if isinstance(fd, int) else fd.fileno()
-    if not 0 <= number < 2**31:
-        raise AttachError(errno.EBADF, f"{number} is no descriptor", "Give an open connection.")
-    return number
-
-
-def _encode(text: "str | os.PathLike[str] | None") -> bytes | None:
-    if text is None:
-        return None
-    if b"\0" in (encoded := os.fsencode(text)):
-        raise AttachError(errno.EINVAL, f"{text!r} has a NUL character", "Remove it.")
-    return encoded
-
-
-def _encode_labels(labels: "Mapping[str, object] | None") -> bytes | None:
-    if labels is None:
-        return None
-    for key, value in labels.items():
-        if not str(key).strip() or "=" in str(key) or "," in f"{key}{value}":
-            raise AttachError(
-                errno.EINVAL,
-                f"{key!r}: {value!r} cannot be a process's label",
-                "Leave out commas, and give a key that has no equals sign.",
-            )
-    return _encode(",".join(f"{key}={value}" for key, value in labels.items()))
 
 
 def _attach(
