@@ -327,7 +327,7 @@ def test_a_sandbox_with_no_socket_attaches_through_a_descriptor(python, daemon, 
     """
     path = write("box/main.py", program)
     prefix = run(python, "-c", "import sys; print(sys.base_prefix)").stdout.strip()
-    wanted = ["/usr", "/lib", "/lib64", prefix, ROOT, path.parent]
+    wanted = ["/usr", "/lib", "/lib64", Path(prefix).resolve(), ROOT, path.parent]
     mounts = [word for one in wanted for word in ("--ro-bind-try", one, one)]
     with open_attach_connection(daemon.socket) as connection:
         fd = connection.fileno()
