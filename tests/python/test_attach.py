@@ -153,7 +153,7 @@ def test_nothing_raises_once_the_daemon_is_gone(execute, daemon):
     for number in range(3):
         write(f"part{number}.py", "a = 1")
     output = execute(f"""
-        import os, select, signal, shmprof.client as client
+        import os, signal, shmprof.client as client
         client.attach(branch=True)
         os.kill({daemon.process.pid}, signal.SIGKILL)
         while "zombie" not in open("/proc/{daemon.process.pid}/status").read():
@@ -181,14 +181,17 @@ def test_a_signal_handlers_exception_and_a_full_stack_reach_the_program_as_they_
         def audit(event, arguments):
             # While shmprof reads the file, another thread takes the signal.
             is_ours = event == "open" and sys._getframe(1).f_code.co_name == "read_source"
-            if is_ours and arguments[0].endswith("slow.py"):
-                go.set()
-                signalled.wait()
+            if is_ours and arguments[0].endswith("slow.py") and next(first_time, False):
+                go.release()
+                signalled.acquire()
         def send():
-            go.wait()
+            go.acquire()
             signal.pthread_kill(threading.get_ident(), signal.SIGALRM)
-            signalled.set()
-        go, signalled = threading.Event(), threading.Event()
+            signalled.release()
+        # The handler may raise anywhere, and could break an Event in the middle of its wait.
+        go, signalled = threading.Lock(), threading.Lock()
+        go.acquire(), signalled.acquire()
+        first_time = iter([True])
         signal.signal(signal.SIGALRM, interrupt)
         sys.addaudithook(audit)
         threading.Thread(target=send).start()
@@ -282,6 +285,16 @@ def test_a_tool_that_comes_later_is_a_named_loss_only_where_it_displaces_us(
         assert_as_marked(daemon.snapshot(name="replaced"), "main.py")
 
 
+def test_a_tool_that_takes_only_new_threads_is_such_a_loss_too(execute, daemon, python_version):
+    execute("""
+        import threading, shmprof.client
+        shmprof.client.attach()
+        threading.settrace(lambda *event: None)
+        threading.Thread().start()
+    """)
+    assert loss_kinds(daemon.snapshot()) == (["diverted"] if python_version == "3.11" else [])
+
+
 @pytest.mark.wide
 @pytest.mark.parametrize("python_version", ["3.12", "3.14"])
 def test_it_names_the_tools_that_hold_its_ids(execute):
@@ -314,7 +327,7 @@ def test_a_sandbox_with_no_socket_attaches_through_a_descriptor(python, daemon, 
     """
     path = write("box/main.py", program)
     prefix = run(python, "-c", "import sys; print(sys.base_prefix)").stdout.strip()
-    wanted = ["/usr", "/lib", "/lib64", prefix, ROOT, path.parent]
+    wanted = ["/usr", "/lib", "/lib64", Path(prefix).resolve(), ROOT, path.parent]
     mounts = [word for one in wanted for word in ("--ro-bind-try", one, one)]
     with open_attach_connection(daemon.socket) as connection:
         fd = connection.fileno()

@@ -10,8 +10,7 @@ import os
 from hashlib import sha256
 from types import CodeType, FrameType, TracebackType
 
-from shmprof.client import _native
-from shmprof.client.bytecode import furthest_line
+from shmprof.client.errors import record_loss
 from shmprof.client.files import SourceFile
 from shmprof.client.loading import is_stock, load_code, read_source
 from shmprof.client.scope import Scope
@@ -55,7 +54,7 @@ class Catalogue:
         code = frame.f_code
         try:
             if file := self._file_of(frame):
-                file.mark_running(code, furthest_line(code, frame.f_lasti, frame.f_lineno or 0))
+                file.mark_running(code, frame.f_lasti)
         except Exception as error:
             self._fail(code.co_filename, error)
 
@@ -138,6 +137,4 @@ class Catalogue:
     def _lose(self, path: str, code: int, reason: str) -> None:
         if path not in self._lost:
             self._lost.add(path)
-            _native.drop()
-            text = f"cannot measure {path}: {reason}".replace("\0", "?")
-            _native.report(code, text.encode(errors="backslashreplace"))
+            record_loss(code, f"cannot measure {path}: {reason}")
