@@ -28,6 +28,12 @@ def test_words_in_the_wrong_order(typed, status, remedy):
     assert remedy in shmprof(*typed.split(), status=status).stderr
 
 
+@pytest.mark.parametrize(("name", "remedy"), [("app", "./app"), ("app.py", "python app.py")])
+def test_a_command_that_is_here_and_not_on_path(name, remedy):
+    Path(name).touch(0o755)
+    assert f"Type {remedy}." in error_of("run", "--", name, status=127)
+
+
 def test_a_compiler_that_is_installed_only_with_its_version(here):
     Path("clang-21").touch(0o755)
     assert "on PATH: clang-21." in error_of("cc", "clang", "main.c", env={"PATH": here})

@@ -1,6 +1,7 @@
 """`shmprof run`"""
 
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -66,6 +67,8 @@ def test_the_command_gets_the_callers_locale_and_not_the_one_that_python_chose(e
     output = run("env", "-i", *variables, SHMPROF, "run", "--", "/usr/bin/env").stdout
     seen = dict(line.split("=", 1) for line in output.splitlines())
     assert {key: seen[key] for key in seen if not key.startswith("SHMPROF_")} == locale
+    wrapped = run("env", "-i", *variables, SHMPROF, "cc", "/usr/bin/env").stdout
+    assert re.findall("LC_CTYPE=(.*)", wrapped) == list(locale.values())
 
 
 def test_its_own_failures_are_125_to_127(env):

@@ -17,6 +17,7 @@ def environment(**variables):
     steering += ("PYTEST_ADDOPTS", "GCOV")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(steering)}
     kept["PATH"] = f"{Path(SHMPROF).parent}:{kept['PATH']}"
+    kept["SHMPROF_TIMEOUT"] = "60"  # a busy machine must not fail an attach
     return kept | {name: str(value) for name, value in variables.items()}
 
 

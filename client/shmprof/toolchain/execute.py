@@ -5,6 +5,18 @@ import os
 from shmprof.protocol.errors import ShmprofError
 
 
+def restore_locale() -> None:
+    """In the C locale, Python sets LC_CTYPE as it starts. The kernel keeps what was given."""
+    if "LC_CTYPE" not in os.environ or not os.access("/proc/self/environ", os.R_OK):
+        return
+    with open("/proc/self/environ", "rb") as file:
+        _, is_given, rest = (b"\0" + file.read()).partition(b"\0LC_CTYPE=")
+    if is_given:
+        os.environb[b"LC_CTYPE"] = rest.partition(b"\0")[0]
+    else:
+        del os.environ["LC_CTYPE"]
+
+
 def become(command: list[str]) -> int:
     """Replace this process. Never returns."""
     import signal

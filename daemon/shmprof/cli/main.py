@@ -6,6 +6,7 @@ import sys
 
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.text import printable
+from shmprof.toolchain.execute import restore_locale
 
 TYPE_CHECKING = False  # importing typing would slow every compile down
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ def say(kind: str, message: object) -> None:
 
 def _guarded(action: "Callable[[], int]") -> int:
     try:
+        restore_locale()
         return action()
     except ShmprofError as error:
         say("error", error)

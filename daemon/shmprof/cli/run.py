@@ -12,8 +12,9 @@ from shmprof.cli.reading import DEFAULT_SNAPSHOT
 from shmprof.profile.output import check_output
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.source import Labels
-from shmprof.tools.launch import CannotRunError, Launch, Supervisor
+from shmprof.tools.launch import CannotRunError, Launch
 from shmprof.tools.python_launch import PythonOptions
+from shmprof.tools.supervisor import Supervisor
 from shmprof.transport.address import connect, named_socket
 
 OWN_FAILURE = 125

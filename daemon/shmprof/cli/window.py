@@ -23,7 +23,8 @@ from shmprof.control import Collector
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.source import Labels
 from shmprof.report.windows import window_lines
-from shmprof.tools.launch import CannotRunError, Launch, Supervisor
+from shmprof.tools.launch import CannotRunError, Launch
+from shmprof.tools.supervisor import Supervisor
 
 
 def _name_argument(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,13 +1,10 @@
-"""Starting a command so that it attaches, and standing in for it until it ends."""
+"""Starting a command so that it attaches."""
 
-import contextlib
 import errno
 import os
-import re
-import resource
 import shutil
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shmprof.control.collector import open_attach_connection
@@ -18,32 +15,19 @@ from shmprof.toolchain.readiness import find_obstacle, is_instrumented
 from shmprof.tools.python_launch import PythonOptions
 from shmprof.transport.address import MAX_PATH
 
-_PASSED_ON = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGALRM}
-_PASSED_ON |= {signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH, signal.SIGABRT}
-_WATCHED = _PASSED_ON | {signal.SIGCHLD}
 # Python ignores these two, and an ignored signal stays ignored across exec.
-_RESTORED = (signal.SIGPIPE, signal.SIGXFSZ)
-_SI_KERNEL = 0x80
+RESTORED_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
 class CannotRunError(ShmprofError):
     """`status` is 127 for a command that is not there and 126 otherwise, as with env(1)."""
 
     def __init__(self, program: str, error: OSError) -> None:
-        super().__init__(f"cannot run {program}: {error.strerror}", "Check its path and its mode.")
+        remedy = "Check its path and its mode."
+        if "/" not in program and os.path.isfile(program):
+            remedy = f"Type {'python ' if program.endswith('.py') else './'}{program}."
+        super().__init__(f"cannot run {program}: {error.strerror}", remedy)
         self.status = 127 if error.errno == errno.ENOENT else 126
-
-
-def _callers_environment() -> dict[str, str]:
-    """In the C locale, Python sets LC_CTYPE as it starts. The kernel keeps what was given."""
-    environment = dict(os.environ)
-    with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as file:
-        given = re.search(r"(?:^|\0)LC_CTYPE=([^\0]*)", os.fsdecode(file.read()))
-        if given:
-            environment["LC_CTYPE"] = given[1]
-        else:
-            environment.pop("LC_CTYPE", None)
-    return environment
 
 
 @dataclass(frozen=True)
@@ -64,9 +48,7 @@ class Launch:
     def environment(self, socket: str) -> dict[str, str]:
         """Fails now if the daemon does not answer, since the command would say nothing."""
         ways = ("SHMPROF_SOCKET", "SHMPROF_FD", "SHMPROF_REGION_FD")
-        environment = {
-            key: value for key, value in _callers_environment().items() if key not in ways
-        }
+        environment = {key: value for key, value in os.environ.items() if key not in ways}
         if self.python:
             environment = self.python.apply(environment)
         if self.name:
@@ -93,52 +75,9 @@ class Launch:
     def become(self, socket: str) -> None:
         """Replace this process, which leaves signals and the exit status to the command itself."""
         environment = self.environment(socket)
-        for number in _RESTORED:
+        for number in RESTORED_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
         try:
             os.execvpe(self.command[0], list(self.command), environment)
         except OSError as error:
             raise CannotRunError(self.command[0], error) from error
-
-
-class Supervisor:
-    """Create it before any thread, so that every thread blocks the signals that it passes on."""
-
-    def __init__(self) -> None:
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, _WATCHED)
-
-    def run(
-        self, command: Sequence[str], environment: dict[str, str], started: Callable[[], None]
-    ) -> int:
-        """
-        Return the command's exit status, or the negated number of the signal that ended it.
-        `started` may change what the command is not to inherit.
-        """
-        try:
-            pid = os.posix_spawnp(
-                command[0], list(command), environment, setsigmask=self._mask, setsigdef=_RESTORED
-            )
-        except OSError as error:
-            raise CannotRunError(command[0], error) from error
-        started()
-        while True:
-            received = signal.sigwaitinfo(_WATCHED)
-            ended, status = os.waitpid(pid, os.WNOHANG)
-            if ended:
-                return os.waitstatus_to_exitcode(status)
-            # What a key at the terminal sends has reached the command already.
-            from_keyboard = received.si_code == _SI_KERNEL and received.si_signo != signal.SIGHUP
-            if received.si_signo in _PASSED_ON and not from_keyboard:
-                os.kill(pid, received.si_signo)
-
-    def end_as(self, status: int) -> int:
-        """Die of the signal that the command died of. Otherwise return the status to exit with."""
-        if status >= 0:
-            return status
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        if -status != signal.SIGKILL:
-            signal.signal(-status, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, {-status})
-        signal.raise_signal(-status)
-        return 128 - status

@@ -20,7 +20,8 @@ from shmprof.daemon.quotas import raise_descriptor_limit
 from shmprof.daemon.server import Server
 from shmprof.daemon.systemd import ServiceManager
 from shmprof.profile.snapshot import Snapshot
-from shmprof.tools.launch import Launch, Supervisor
+from shmprof.tools.launch import Launch
+from shmprof.tools.supervisor import Supervisor
 
 _LONGEST_DIRECTORY = 64
 

@@ -49,7 +49,8 @@ def requested_signal(pid: int) -> int:
     if marker is None:
         raise ShmprofError(
             f"process {pid} has not asked for a signal, so none was sent",
-            "Link it with shmprof, and start it with SHMPROF_SIGNAL=USR2.",
+            "Link it with shmprof, and start it with SHMPROF_SIGNAL=USR2. Python attaches by "
+            "calling shmprof.client.attach().",
         )
     number = int(marker[1])
     if not _has_signal(read_proc(pid, "status"), b"SigCgt", number):
@@ -74,8 +75,8 @@ def attach_by_signal(pid: int, timeout: float) -> None:
         if time.monotonic() > deadline:
             raise ShmprofError(
                 f"process {pid} was sent signal {number} and has not attached",
-                "Check that its daemon is running and that it does not block or use that signal. "
-                "With SHMPROF_LOG set, it says why.",
+                f"`shmprof doctor {pid}` checks its daemon. If that is well, the process blocks "
+                "or uses the signal.",
             )
         time.sleep(_POLL_SECONDS)
     # The region is mapped before the counters move in. Until then the handler blocks its signal.

@@ -35,8 +35,8 @@ class LossKind(StrEnum):
 _MEANINGS: dict[str, str] = {
     LossKind.UNFINISHED: "an attach did not finish, so that process's counts may be missing",
     LossKind.REFUSED: "the daemon refused a process, and its counts are missing",
-    LossKind.DROPPED: "a library, a Python file or a named counter could not attach, or was "
-    "unloaded before the attach, and its counts are missing",
+    LossKind.DROPPED: "a library, a Python file or child, or a named counter could not attach, "
+    "or was unloaded before the attach, and its counts are missing",
     LossKind.DAMAGED: "a region could not be read, and its counts since the last checkpoint "
     "are missing",
     LossKind.UNRECOVERED: "a region did not outlast a restart, and its counts since the last "
