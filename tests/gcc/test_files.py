@@ -148,6 +148,16 @@ def test_given_objects_that_never_ran_show_at_zero(daemon):
     assert files["sample.c"]["FNDA"]["main"] == 1
 
 
+def test_the_gcno_of_an_object_beyond_a_linked_directory_is_found(daemon, here):
+    Path("real/sources").mkdir(parents=True)
+    Path("link").symlink_to("real/sources")
+    Path("link/main.c").write_text("int main() { return 0; }")
+    command = ["cc", "--coverage", GCC.cc, "main.c", "-o", "../main"]
+    shmprof(*command, cwd="link", env={"PWD": here / "link"})
+    run("real/main", env=daemon.env)
+    assert export_lcov(env=daemon.env)[0]["main.c"]["FNDA"] == {"main": 1}
+
+
 def test_the_gcno_of_a_build_with_a_profile_directory_is_found(daemon, here):
     program = make_sample(f"-fprofile-generate={here}/profiles", "-ftest-coverage")
     run(program, 3)

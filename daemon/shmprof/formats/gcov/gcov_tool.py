@@ -63,7 +63,7 @@ def add_lines(gcov: str, files: Sequence[Input], into: Lines) -> None:
             batch = files[first : first + _FILES_A_CALL]
             for number, (gcno, gcda, _) in enumerate(batch):
                 names.append(f"{number}.gcda")
-                Path(directory, f"{number}.gcno").symlink_to(os.path.abspath(gcno))
+                Path(directory, f"{number}.gcno").symlink_to(os.path.realpath(gcno))
                 Path(directory, names[-1]).write_bytes(gcda)
             command = [gcov, "--json-format", "--stdout", "--branch-probabilities", *names]
             result = subprocess.run(command, cwd=directory, capture_output=True, check=False)
