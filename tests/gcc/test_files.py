@@ -148,6 +148,16 @@ def test_given_objects_that_never_ran_show_at_zero(daemon):
     assert files["sample.c"]["FNDA"]["main"] == 1
 
 
+def test_objects_that_look_alike_in_two_directories_are_not_taken_for_copies(daemon, here):
+    run(make_sample(), 1, env=daemon.env)
+    for name in ("one", "two"):
+        Path(name).mkdir()
+        Path(name, "plugin.c").write_text(f'const char *name() {{ return "{name}"; }}')
+        run(GCC.cc, "--coverage", "-frandom-seed=1", "-c", "plugin.c", cwd=name)
+    text = shmprof("export", "--format", "lcov", "-o", "-", "--binary", ".", env=daemon.env).stdout
+    assert read_lcov(text).keys() >= {f"{here}/one/plugin.c", f"{here}/two/plugin.c"}
+
+
 def test_the_gcno_of_an_object_beyond_a_linked_directory_is_found(daemon, here):
     Path("real/sources").mkdir(parents=True)
     Path("link").symlink_to("real/sources")

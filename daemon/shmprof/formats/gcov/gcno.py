@@ -32,12 +32,14 @@ class Function(NamedTuple):
 class Graphs:
     """
     `table` has a row for each function, and `arcs` are in the order of the counters. Most of a file
-    is lines, so of its bytes only the functions' `records` are kept.
+    is lines, so of its bytes only the functions' `records` are kept. Their sources are named
+    from the `directory` where the compiler ran.
     """
 
     path: str
     version: int
     stamp: int
+    directory: str
     table: Table
     arcs: Table
     records: bytes
@@ -79,9 +81,9 @@ def decode_gcno(path: str, data: bytes) -> Graphs:
         raise damaged
     _, version, stamp = _HEADER.unpack_from(data)
     _, unit, has_checksum = Dialect.of(version)
-    at = _text(data, _HEADER.size + _WORD * has_checksum, unit)[1] + _WORD
-    if (found := read_graphs(data, at, unit)) is None:
+    directory, after = _text(data, _HEADER.size + _WORD * has_checksum, unit)
+    if (found := read_graphs(data, after + _WORD, unit)) is None:
         raise damaged
     table, arcs = found
     records = gather_ranges(np.frombuffer(data, np.uint8), table["record"], table["record_size"])
-    return Graphs(path, version, stamp, table, arcs, records.tobytes())
+    return Graphs(path, version, stamp, directory, table, arcs, records.tobytes())

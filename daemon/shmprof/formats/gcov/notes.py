@@ -76,7 +76,8 @@ def notes_under(path: str) -> list[str]:
 
 
 def _identity(graphs: Graphs) -> tuple[str, int, int]:
-    return os.path.basename(graphs.path), graphs.stamp, hash(graphs.records)
+    """With -frandom-seed stamps are equal, and so can be the records of different sources."""
+    return os.path.basename(graphs.path), graphs.stamp, hash((graphs.directory, graphs.records))
 
 
 def beside_object(gcda: str) -> str:
