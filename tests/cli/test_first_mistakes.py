@@ -64,6 +64,14 @@ def test_the_doctor_looks_past_a_run_with_its_own_daemon(start, build):
     assert "shmprof show shmprof.snapshot" in shmprof("doctor", "shmprof.snapshot").stdout
 
 
+def test_the_doctor_does_not_take_what_started_run_for_run(daemon, start, build):
+    command = [SHMPROF, "run", "--socket", daemon.socket, "--", build.driver()]
+    wrapper = start("timeout", "600", *command).do("work 1")
+    said = shmprof("doctor", wrapper.pid, env=daemon.env, status=None).stdout
+    wrapper.finish()
+    assert "a daemon of its own" not in said
+
+
 @pytest.mark.parametrize("compiler", [CLANG, Gcc(MAIN_GCC).cc])
 def test_the_counts_of_an_overwritten_build_can_be_dropped_as_told(daemon, compiler):
     for source in ("int main() { return 0; }", "int main(int count) { return !count; }"):

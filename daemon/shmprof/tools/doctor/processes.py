@@ -53,6 +53,8 @@ def check_process(pid: int, socket: str | None) -> Iterator[Finding]:
 def _command_under_run(pid: int) -> int | None:
     if not re.match(rb"([^\0]*\0){0,2}([^\0]*/)?shmprof\0run\0", read_proc(pid, "cmdline")):
         return None
+    if not is_python(f"/proc/{pid}/exe"):  # such as sudo or timeout, whose child may be `run`
+        return None
     children = f"task/{pid}/children"  # which not every kernel has
     found = read_proc(pid, children).split() if os.path.exists(f"/proc/{pid}/{children}") else []
     return int(found[0]) if found else None
