@@ -20,12 +20,19 @@ from tests.tools.test_doctor import type_next
         ("cc gcc --pgo main.c", 1, "`shmprof cc --pgo COMPILER"),
         ("cargo --coverage --pgo build --release", 2, "--coverage, --pgo or neither"),
         ("cargo build --coverage", 1, "`shmprof cargo --coverage build"),
+        ("cargo run --release --pgo", 1, "`shmprof cargo --pgo run"),
         ("--socket x ps", 2, "`shmprof ps --socket"),
     ],
 )
 def test_words_in_the_wrong_order(typed, status, remedy):
     Path("main.c").write_text("int main() {}")
     assert remedy in shmprof(*typed.split(), status=status).stderr
+
+
+@pytest.mark.parametrize("typed", ["run -- --pgo", "run --release input --pgo"])
+def test_a_programs_own_option_is_no_mistake(here, typed):
+    env = {"CARGO": "echo", "SHMPROF_SOCKET": here / "none"}
+    assert shmprof("cargo", *typed.split(), env=env).stdout == f"{typed}\n"
 
 
 @pytest.mark.parametrize(("name", "remedy"), [("app", "./app"), ("app.py", "python app.py")])

@@ -18,8 +18,14 @@ _BUILDING = ("build", "test", "run", "bench", "install")
 _SUFFIXES = {"bin": "", "cdylib": ".so", "dylib": ".so"}
 
 
+def _own_words(command: str, words: list[str]) -> list[str]:
+    """`cargo run` passes on all from the first operand, which any word but an option may be."""
+    own = itertools.takewhile(lambda word: word != "--", words)
+    return list(itertools.takewhile(lambda word: command != "run" or word.startswith("-"), own))
+
+
 def run_cargo(mode: str | None, arguments: list[str]) -> int:
-    own = itertools.takewhile(lambda word: word != "--", arguments)
+    own = _own_words(arguments[0], arguments[1:])
     if arguments[0] in _BUILDING and (late := flags.RUSTC_MODES.keys() & own):
         example = f"shmprof cargo {min(late)} {arguments[0]}"
         raise ShmprofError(f"{min(late)} is not cargo's", f"Type `{example} ...`.")
