@@ -1,18 +1,33 @@
 import contextlib
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from shmprof.transport.address import SYSTEM_SOCKET
 from tests.support.compilers import MAIN_VERSION, OTHER_VERSIONS, Builder
 from tests.support.gcc import MAIN_GCC, OTHER_GCCS, Gcc
 from tests.support.processes import Daemon, Driver
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart():
+    if os.path.exists(SYSTEM_SOCKET):
+        pytest.exit(
+            f"Tests that expect no daemon would use the one at {SYSTEM_SOCKET}. "
+            "Stop it, or run the tests in a container.",
+            pytest.ExitCode.USAGE_ERROR,
+        )
+    # `&` and nohup ignore these, as every command of a test then would. No handler outlasts exec.
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @contextlib.contextmanager
