@@ -41,6 +41,11 @@ def test_a_command_that_is_here_and_not_on_path(name, remedy):
     assert f"Type {remedy}." in error_of("run", "--", name, status=127)
 
 
+def test_a_source_file_given_as_the_command():
+    Path("main.c").touch(0o644)
+    assert "not executable" in error_of("run", "--", "main.c", status=127)
+
+
 def test_a_compiler_that_is_installed_only_with_its_version(here):
     Path("clang-21").touch(0o755)
     assert "on PATH: clang-21." in error_of("cc", "clang", "main.c", env={"PATH": here})

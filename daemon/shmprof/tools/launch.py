@@ -25,7 +25,12 @@ class CannotRunError(ShmprofError):
     def __init__(self, program: str, error: OSError) -> None:
         remedy = "Check its path and its mode."
         if "/" not in program and os.path.isfile(program):
-            remedy = f"Type {'python ' if program.endswith('.py') else './'}{program}."
+            if program.endswith(".py"):
+                remedy = f"Type python {program}."
+            elif os.access(program, os.X_OK):
+                remedy = f"Type ./{program}."
+            else:
+                remedy = "The file of that name here is not executable: name a built program."
         super().__init__(f"cannot run {program}: {error.strerror}", remedy)
         self.status = 127 if error.errno == errno.ENOENT else 126
 
