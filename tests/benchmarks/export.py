@@ -52,21 +52,23 @@ def _to_profdata(directory, kind, work, least):
         read_pass(directory, daemon) as floor,
         Collector.connect(daemon.socket) as collector,
     ):
+
+        def first_snapshot():
+            with Collector.connect(daemon.socket) as another:
+                return another.snapshot()
+
         collector.snapshot()  # the first reading of a region maps it
         if kind == "counters":
-            snapshots, passes = alternate(21, lambda: seconds(collector.snapshot), floor)
-            yield ratio_row(
-                "Snapshot of 100 processes of 1M counters",
-                snapshots,
-                "one read pass in C",
-                passes,
-                2,
-                passes,
+            later, first, passes = alternate(
+                21, lambda: seconds(collector.snapshot), lambda: seconds(first_snapshot), floor
             )
+            what = "Snapshot of 100 processes of 1M counters"
+            yield ratio_row(what, later, "one read pass in C", passes, 2, passes)
+            yield ratio_row("The first on a connection", first, "the same", passes, 2, passes)
         command = [SHMPROF, "export", "--format", "profdata", "--strict", "-o", outputs[0]]
         in_process, commands, merges, passes = alternate(
             3,
-            lambda: seconds(lambda: write_output(outputs[0], to_profdata(collector.snapshot())[0])),
+            lambda: seconds(lambda: write_output(outputs[0], to_profdata(first_snapshot())[0])),
             timed(*command, env=daemon.env),
             timed(LLVM_PROFDATA, "merge", "-j", 2, *files, "-o", outputs[1]),
             floor,

@@ -58,6 +58,27 @@ def test_tasks_share_one_connection_and_each_gets_its_own_answer(daemon, start):
     asyncio.run(main())
 
 
+def test_a_manifest_travels_once_while_its_build_stays_in_the_answers(daemon, build, start):
+    server = start(env=daemon.env | {"SHMPROF_NAME": "web"}).do("work 1")
+    with Collector.connect(daemon.socket) as collector:
+        (manifest,) = collector.snapshot().manifests.values()
+        run(build.driver("-DOTHER", "-O1"), "work 5", env=daemon.env | {"SHMPROF_NAME": "job"})
+        with collector.window("w"):
+            server.do("work 2")
+
+        both = collector.snapshot()
+        assert len(both.manifests) == 2 and calls_in(both)["handler"] == 8
+        assert both.manifests[manifest.layout.build] is manifest
+        window = collector.snapshot("web", window="w")
+        assert window.manifests[manifest.layout.build] is manifest
+        assert calls_in(window)["handler"] == 2
+        assert decode_snapshot(collector.snapshot_file()).manifests == both.manifests
+
+        assert calls_in(collector.snapshot("job"))["handler"] == 5
+        (again,) = collector.snapshot("web").manifests.values()
+        assert again == manifest and again is not manifest
+
+
 def test_a_late_answer_is_never_taken_for_the_next_one(daemon):
     async def main():
         with pytest.raises(NoDaemonError):

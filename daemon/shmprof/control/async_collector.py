@@ -31,6 +31,7 @@ class AsyncCollector:
         self._connection = connection
         self._timeout = timeout
         self._turn = asyncio.Lock()
+        self._snapshots = requests.Snapshots()
         self.path = path
 
     @classmethod
@@ -48,7 +49,8 @@ class AsyncCollector:
         *,
         format: str | None = None,
     ) -> "Snapshot":
-        return await self._ask(requests.snapshot(select(name, labels, pid, build, window), format))
+        selector = select(name, labels, pid, build, window)
+        return await self._ask(self._snapshots.request(selector, format))
 
     async def snapshot_file(
         self,

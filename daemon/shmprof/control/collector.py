@@ -32,6 +32,7 @@ class Collector:
 
     def __init__(self, connection: sockets.socket, path: str) -> None:
         self._connection = connection
+        self._snapshots = requests.Snapshots()
         self.path = path
 
     @classmethod
@@ -61,7 +62,7 @@ class Collector:
             meanwhile()
 
         selector = select(name, labels, pid, build, window)
-        return self._ask(requests.snapshot(selector, format), prepare)
+        return self._ask(self._snapshots.request(selector, format), prepare)
 
     def snapshot_file(
         self,

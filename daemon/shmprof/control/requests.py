@@ -1,7 +1,7 @@
 """What each request says and what its answer means, for both collectors. No socket is used here."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
@@ -17,9 +17,12 @@ from shmprof.transport.memory import read_payload
 
 if TYPE_CHECKING:
     from shmprof.profile.snapshot import Snapshot
+    from shmprof.protocol.manifest import Manifest
     from shmprof.protocol.status import Status
 
 T = TypeVar("T")
+
+_MOST_KEPT = 32  # so that their builds fit the smallest limit on a message
 
 
 class Answer(NamedTuple):
@@ -58,14 +61,29 @@ def _request(
     return Request(messages.request(Role.CONTROL, op, select=chosen, **fields), parse)
 
 
-def _decode(data: bytes) -> "Snapshot":
+def _decode(data: bytes, known: Iterable["Manifest"] = ()) -> "Snapshot":
     from shmprof.profile.snapshot_file import decode_snapshot  # `ps` does without numpy
 
-    return decode_snapshot(data)
+    return decode_snapshot(data, known)
 
 
-def snapshot(selector: Selector, format: str | None) -> Request["Snapshot"]:
-    return _request("snapshot", lambda answer: _decode(answer.payload), selector, format=format)
+class Snapshots:
+    """One connection's. Manifests are most of an answer, so the last one's do not travel again."""
+
+    def __init__(self) -> None:
+        self._kept: list[Manifest] = []
+
+    def request(self, selector: Selector, format: str | None) -> Request["Snapshot"]:
+        known = self._kept  # which another task's answer may replace before this one comes
+
+        def parse(answer: Answer) -> "Snapshot":
+            snapshot = _decode(answer.payload, known)
+            by_size = sorted(snapshot.manifests.values(), key=lambda one: len(one.data))
+            self._kept = by_size[-_MOST_KEPT:]
+            return snapshot
+
+        builds = [manifest.layout.build for manifest in known]
+        return _request("snapshot", parse, selector, format=format, known=builds)
 
 
 def snapshot_file(selector: Selector) -> Request[bytes]:

@@ -36,6 +36,8 @@ class Answering:
     async def _answer(self, message: Message, render: Callable[[View], bytes]) -> None:
         async with self._keeper.view(self._peer, _selector(message)) as view:
             view.format = message.fields.optional("format", str)
+            if message.fields.optional("known", list):
+                view.known_builds = set(message.fields.list_of("known", str))
             await self._lend(lambda: render(view))
 
     async def _answer_from_store(self, render: Callable[[], bytes]) -> None:

@@ -58,10 +58,15 @@ class Ledger:
 
     def snapshot(self, view: View) -> bytes:
         now, tally = time.time(), Tally()
-        return self.encode(self.series(view, tally), tally.losses, now, None)
+        return self.encode(view, self.series(view, tally), tally.losses, now, None)
 
     def encode(
-        self, series: Iterable[Series], losses: Iterable[Loss], end: float, start: float | None
+        self,
+        view: View,
+        series: Iterable[Series],
+        losses: Iterable[Loss],
+        end: float,
+        start: float | None,
     ) -> bytes:
         """A snapshot file. `losses` is read only after the series."""
         encoded: list[dict[str, Any]] = []
@@ -70,7 +75,8 @@ class Ledger:
         for one in series:
             encoded.append(encode_series(one))
             size += encoded_size(encoded[-1])
-            if (build := one.layout.build) not in manifests:
+            build = one.layout.build
+            if build not in manifests and build not in view.known_builds:
                 manifests[build] = self._state.builds.manifest(build)
                 size += len(manifests[build].data)
             check_snapshot_size(self._limits, size)

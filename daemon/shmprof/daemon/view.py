@@ -34,6 +34,7 @@ class View:
         self.includes_stored = selector.pid is None
         self.unsaved_losses = list(unsaved_losses)
         self.format: str | None = None
+        self.known_builds: Set[str] = frozenset()
 
     def selecting(self, selector: Selector) -> "View":
         return View(self.owner, selector, self._all_regions, self.ended, self.unsaved_losses)

@@ -76,7 +76,7 @@ class Windows:
             loss for loss in losses if view.shows(loss.source)
         )  # known only after the series
         end = window.stopped_at or time.time()
-        return self._ledger.encode(series, visible, end, window.started_at)
+        return self._ledger.encode(view, series, visible, end, window.started_at)
 
     def lower_baselines(self, view: View) -> None:
         """

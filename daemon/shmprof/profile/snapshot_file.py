@@ -59,10 +59,11 @@ def encode_parts(
     )
 
 
-def decode_snapshot(data: bytes) -> Snapshot:
+def decode_snapshot(data: bytes, known: Iterable[Manifest] = ()) -> Snapshot:
+    """A daemon leaves out the manifests that it was told are `known`."""
     fields = _FRAME.decode(data)
     parsed = map(Manifest.parse, fields.list_of("manifests", bytes))
-    manifests = {manifest.layout.build: manifest for manifest in parsed}
+    manifests = {manifest.layout.build: manifest for manifest in (*known, *parsed)}
 
     def find_layout(build: str) -> Layout:
         if build not in manifests:
