@@ -1,14 +1,10 @@
-"""A snapshot in one of the standard formats."""
+"""A snapshot in one of the standard formats. Each imports what only it needs, to start sooner."""
 
 from collections.abc import Sequence
 
 from shmprof.formats.families import by_family
-from shmprof.formats.gcov.export import export_gcda
 from shmprof.formats.lines import Lines, PathRules, encode_lcov
 from shmprof.formats.llvm.export import export_profdata
-from shmprof.formats.metrics.module import list_metrics
-from shmprof.formats.metrics.prometheus import encode_prometheus
-from shmprof.formats.python.export import export_coveragepy
 from shmprof.formats.remarks import Remarks, some_of, title_of, unknown_format, unreadable
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.errors import ShmprofError
@@ -49,6 +45,8 @@ def to_gcda(
     snapshot: Snapshot, binaries: Sequence[str] = (), rules: PathRules | None = None
 ) -> tuple[dict[str, bytes], Remarks]:
     """The files by their paths, which the rules apply to."""
+    from shmprof.formats.gcov.export import export_gcda
+
     part, remarks = _native_part(snapshot, "gcda")
     files: dict[str, bytes] = {}
     for path, data in (rules or PathRules()).select(export_gcda(part, binaries, remarks)):
@@ -59,12 +57,17 @@ def to_gcda(
 
 def to_coveragepy(snapshot: Snapshot, rules: PathRules | None = None) -> tuple[bytes, Remarks]:
     """The data file that coverage.py calls .coverage."""
+    from shmprof.formats.python.export import export_coveragepy
+
     part, remarks = _native_part(snapshot, "coveragepy")
     return export_coveragepy(part, rules or PathRules(), remarks), remarks
 
 
 def to_prometheus(snapshot: Snapshot) -> tuple[bytes, Remarks]:
     """The named counters and histograms."""
+    from shmprof.formats.metrics.module import list_metrics
+    from shmprof.formats.metrics.prometheus import encode_prometheus
+
     remarks = Remarks.of(snapshot)
     if not (metrics := list_metrics(snapshot, remarks)):
         raise ShmprofError(

@@ -1,18 +1,11 @@
-"""The formats of manifest that this release reads. A new language adds a row."""
+"""The formats of manifest that this release reads. A new language adds one."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from shmprof.formats.gcov import export as gcov_export
-from shmprof.formats.gcov import functions as gcov_functions
 from shmprof.formats.lines import Lines, PathRules
 from shmprof.formats.listing import Functions
-from shmprof.formats.llvm import export as llvm_export
-from shmprof.formats.llvm import functions as llvm_functions
-from shmprof.formats.metrics import module as metrics
-from shmprof.formats.python import export as python_export
-from shmprof.formats.python import functions as python_functions
 from shmprof.formats.remarks import Remarks
 from shmprof.profile.snapshot import Snapshot
 
@@ -30,18 +23,36 @@ class Family(NamedTuple):
     export_lines: Callable[[Snapshot, Sequence[str], PathRules, Remarks], Lines] | None
 
 
-FAMILIES = {
-    "llvm": Family("LLVM", "profdata", llvm_functions.list_functions, llvm_export.export_lines),
-    "gcov": Family("GCC", "gcda", gcov_functions.list_functions, gcov_export.export_lines),
-    "python": Family(
-        "Python", "coveragepy", python_functions.list_functions, python_export.export_lines
-    ),
-    "metric": Family("named", "prometheus", metrics.list_functions, None),
-}
+def _llvm() -> Family:
+    from shmprof.formats.llvm import export, functions
+
+    return Family("LLVM", "profdata", functions.list_functions, export.export_lines)
+
+
+def _gcov() -> Family:
+    from shmprof.formats.gcov import export, functions
+
+    return Family("GCC", "gcda", functions.list_functions, export.export_lines)
+
+
+def _python() -> Family:
+    from shmprof.formats.python import export, functions
+
+    return Family("Python", "coveragepy", functions.list_functions, export.export_lines)
+
+
+def _metric() -> Family:
+    from shmprof.formats.metrics import module
+
+    return Family("named", "prometheus", module.list_functions, None)
+
+
+# Functions, so that a command imports only the families that its snapshot has.
+_FAMILIES = {"llvm": _llvm, "gcov": _gcov, "python": _python, "metric": _metric}
 
 
 def by_family(snapshot: Snapshot) -> Iterator[tuple[Family | None, Snapshot]]:
     """None stands for a format from a later release."""
     for name in dict.fromkeys(series.layout.format for series in snapshot.series):
         own = tuple(series for series in snapshot.series if series.layout.format == name)
-        yield FAMILIES.get(name), replace(snapshot, series=own)
+        yield _FAMILIES[name]() if name in _FAMILIES else None, replace(snapshot, series=own)
