@@ -67,7 +67,7 @@ def _to_profdata(directory, kind, work, least):
             yield ratio_row("The first on a connection", first, "the same", passes, 2, passes)
         command = [SHMPROF, "export", "--format", "profdata", "--strict", "-o", outputs[0]]
         in_process, commands, merges, passes = alternate(
-            3,
+            7,
             lambda: seconds(lambda: write_output(outputs[0], to_profdata(first_snapshot())[0])),
             timed(*command, env=daemon.env),
             timed(LLVM_PROFDATA, "merge", "-j", 2, *files, "-o", outputs[1]),
