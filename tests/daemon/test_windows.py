@@ -97,6 +97,13 @@ def test_windows_outlast_the_daemon(start_daemon, start, number):
     assert daemon.snapshot(window="open").losses == ()
 
 
+def test_a_window_reaches_the_disk_with_no_later_request(daemon, window):
+    """SQLite syncs its log before it copies anything from there into the file."""
+    window("start", "an-unlikely-name")
+    wait_until(lambda: b"an-unlikely-name" in (daemon.state / "totals.db").read_bytes())
+    assert list(listed(daemon)) == ["an-unlikely-name"]
+
+
 def test_a_window_has_values_for_the_compiler(daemon, start, build, window):
     server = start(build.driver("-O2", mode="--pgo"), env=daemon.env).do("cold 500")
     window("start", "w")

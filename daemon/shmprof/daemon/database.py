@@ -55,6 +55,8 @@ class Database:
 
     def __init__(self, path: str, migrations: Sequence[str], synchronous: str) -> None:
         self.path = path
+        self._synchronous = synchronous
+        self._is_synced = True
         try:
             os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
         except OSError as error:
@@ -63,16 +65,16 @@ class Database:
             version = self._inspect(len(migrations))
             self.connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
             try:
-                self._prepare(version, migrations, synchronous)
+                self._prepare(version, migrations)
             except sqlite3.Error:
                 self.close()
                 raise
 
-    def _prepare(self, version: int, migrations: Sequence[str], synchronous: str) -> None:
+    def _prepare(self, version: int, migrations: Sequence[str]) -> None:
         if version == 0:
             self.connection.execute("PRAGMA auto_vacuum = FULL")
         self.connection.execute("PRAGMA journal_mode = WAL")
-        self.connection.execute(f"PRAGMA synchronous = {synchronous}")
+        self.connection.execute(f"PRAGMA synchronous = {self._synchronous}")
         for number, step in enumerate(migrations[version:], version + 1):
             self.connection.executescript(
                 f"BEGIN; {step}; PRAGMA application_id = {_APPLICATION_ID};"
@@ -128,6 +130,21 @@ class Database:
             finally:
                 if self.connection.in_transaction:
                     self.connection.execute("ROLLBACK")
+
+    @contextlib.contextmanager
+    def without_sync(self) -> Iterator[None]:
+        """What is committed in here outlasts the process at once, and the power after `sync`."""
+        self.rows("PRAGMA synchronous = NORMAL")
+        self._is_synced = False
+        try:
+            yield
+        finally:
+            self.rows(f"PRAGMA synchronous = {self._synchronous}")
+
+    def sync(self) -> None:
+        if not self._is_synced:
+            self.rows("PRAGMA wal_checkpoint(PASSIVE)")  # which syncs the log first
+            self._is_synced = True
 
     def close(self) -> None:
         self.connection.close()

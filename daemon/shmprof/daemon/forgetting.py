@@ -106,6 +106,7 @@ class Forgetting:
 
     def stored_builds(self) -> tuple[set[tuple[int, str]], set[str]]:
         """The builds that each owner has counts of, and all that anything stored refers to."""
+        self._store.sync()  # no power cut may bring back a window whose manifest has gone
         owned = {(one.key.source.owner, one.key.build) for one in self._store.series(None)}
         with self._store.transaction():
             self._store.windows.remove_unused_rosters()

@@ -215,7 +215,7 @@ class Keeper:
         running = len(regions) - len(ended)
         self._sweep_at = len(regions) + _EARLY_SWEEP_REGIONS + running // 8
         if not ended and not self._registry.unsaved_losses():
-            await self.run(self._state.records.flush)
+            await self.run(self._state.sync)
             return
         # A parent may hold a manifest that its children only refer to.
         families = {id(region.keys) for region in ended}

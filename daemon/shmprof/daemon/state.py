@@ -40,6 +40,11 @@ class State:
             self.backings = Backings(self._path("regions"), self.store.instance)
             self.close = stack.pop_all().close
 
+    def sync(self) -> None:
+        """Put on disk the commits that did not wait for it."""
+        self.records.flush()
+        self.store.sync()
+
     def _path(self, name: str) -> str:
         return os.path.join(self.directory, name)
 

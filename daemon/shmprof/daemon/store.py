@@ -68,6 +68,7 @@ class Store:
     def __init__(self, path: str, find_layout: Callable[[str], Layout]) -> None:
         self._database = Database(path, MIGRATIONS, "FULL")
         self._rows, self._checked = self._database.rows, self._database.checked
+        self.without_sync, self.sync = self._database.without_sync, self._database.sync
         self.windows = WindowStore(self._database)
         self.cursors = CursorStore(self._database)
         self._find_layout = find_layout

@@ -121,7 +121,8 @@ class Windows:
         roster: bytes | None,
     ) -> Window:
         reading = {"series": series, "losses": [loss.to_fields() for loss in losses]}
-        with self._ledger.transaction():
+        # A test suite makes two of these for each test, so the next sweep syncs them.
+        with self._state.store.without_sync(), self._ledger.transaction():
             return replace(window, size=self._store.put(user, window, reading, roster))
 
     def _so_far(
