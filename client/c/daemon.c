@@ -176,10 +176,12 @@ int shmprof_daemon_request(struct shmprof_process *process, int connection, uint
 int shmprof_daemon_announce(struct shmprof_process *process, const struct shmprof_region *region) {
     uint8_t buffer[SHMPROF_NAME_SIZE + SHMPROF_LABELS_SIZE + 128];
     struct shmprof_packer message = {buffer, sizeof buffer, 0, NULL};
-    shmprof_message_start(&message, "announce", 3);
+    shmprof_message_start(&message, "announce", 4);
     pack_description(&message, process);
     shmprof_pack_word(&message, "parent");
     shmprof_pack_number(&message, process->region.file.inode);
+    shmprof_pack_word(&message, "device");
+    shmprof_pack_number(&message, process->region.file.device);
 
     int connection = shmprof_kept_fd(&process->connection);
     int result = shmprof_connection_send(connection, &message, region->file.fd, SHMPROF_NO_WAIT);

@@ -10,7 +10,9 @@ import pytest
 from shmprof.daemon.database import Database, StateError
 from shmprof.protocol.errors import RefusedError
 from shmprof.protocol.fields import Fields
+from shmprof.transport.memory import create_memfd
 from tests.soak.chaos import run_chaos
+from tests.support.client import PAGE, RawClient, manifest, region_bytes
 from tests.support.commands import error_of, run, shmprof
 from tests.support.mounts import fill, small_disk
 from tests.support.processes import loss_kinds, wait_until
@@ -276,3 +278,23 @@ def test_a_short_chaos_run(build, here, backing):
     outcome = run_chaos(build.driver(), here / "chaos", backing, kills=30, seed=1)
     assert outcome.faults == []
     assert outcome.daemon_kills >= 5
+
+
+def test_a_memfd_with_the_inode_number_of_a_file_is_another_region(start_daemon, start):
+    """Nobody can choose an inode number, so the file's is changed in its record."""
+    daemon = start_daemon(backing="file")
+    start(env=daemon.env).do("work 1")
+    daemon.stop()
+    with create_memfd("child", 3 * PAGE) as memory:
+        status = os.fstat(memory.fileno())
+        with database(daemon, "processes.db") as records:
+            records.execute("UPDATE regions SET inode = ?", [str(status.st_ino)])
+        daemon.start()
+        os.pwrite(memory.fileno(), region_bytes([1] * 512, manifest()), 0)
+        parent = {"parent": status.st_ino, "device": status.st_dev}
+        with RawClient(daemon.socket) as client:
+            client.send("announce", descriptor=memory, name=b"child", labels=b"", **parent)
+            snapshot = daemon.snapshot()
+    assert sorted(series.source.name for series in snapshot.series) == ["child", "driver"]
+    with database(daemon, "processes.db") as records:
+        assert records.execute("SELECT sum(children) FROM regions").fetchone() == (0,)

@@ -104,7 +104,7 @@ def test_a_bad_manifest_is_refused_and_not_stored(daemon, described):
 
 
 def test_an_announcement_must_carry_a_sealed_memfd_once(daemon):
-    fields = {"name": b"child", "labels": b"", "parent": 0}
+    fields = {"name": b"child", "labels": b"", "parent": 0, "device": 0}
     with RawClient(daemon.socket) as client, create_memfd("child", 3 * PAGE) as memory:
         client.send("hello")
         with Descriptor(os.open("file", os.O_CREAT | os.O_RDWR)) as file:

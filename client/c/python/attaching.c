@@ -119,9 +119,9 @@ static PyObject *attachment(PyObject *self, PyObject *unused) {
     struct shmprof_process *process = shmprof_self.process;
     if (!process->region.header)
         return none();
-    return Py_BuildValue("(Kyiyy)", (unsigned long long)process->region.file.inode,
-                         process->socket_path, process->connection.fd, process->name,
-                         process->labels);
+    return Py_BuildValue("((KK)yiyy)", (unsigned long long)process->region.file.device,
+                         (unsigned long long)process->region.file.inode, process->socket_path,
+                         process->connection.fd, process->name, process->labels);
 }
 
 static PyObject *open_module(PyObject *self, PyObject *arguments) {

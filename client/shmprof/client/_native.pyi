@@ -12,8 +12,8 @@ def attach(
 ) -> tuple[int, str]: ...  # 0, or an errno and why
 def detach() -> None: ...
 
-# The region's inode, the socket, the connection, the name and the labels.
-def attachment() -> tuple[int, bytes, int, bytes, bytes] | None: ...
+# The region's device and inode, the socket, the connection, the name and the labels.
+def attachment() -> tuple[tuple[int, int], bytes, int, bytes, bytes] | None: ...
 def is_waiting() -> tuple[int, int]: ...  # for a signal; to retry
 def open_module(
     path: bytes, body: bytes, counts: bool, words: int, arcs: int, /

@@ -32,17 +32,20 @@ class _Heritage:
     def __init__(self, options: "dict[str, Any]", connection: int) -> None:
         self._options = options
         self._fd = os.dup(connection) if connection >= 0 else None
-        self._inode = self._inode_now()
+        self._identity = self._identity_now()
 
-    def _inode_now(self) -> int | None:
+    def _identity_now(self) -> tuple[int, int] | None:
         """The program may have closed the descriptor, and reused its number."""
+        if self._fd is None:
+            return None
         try:
-            return None if self._fd is None else os.fstat(self._fd).st_ino
+            status = os.fstat(self._fd)
         except OSError:
             return None
+        return status.st_dev, status.st_ino
 
     def _open_fd(self) -> int | None:
-        return self._fd if self._inode_now() == self._inode else None
+        return self._fd if self._identity_now() == self._identity else None
 
     def close(self) -> None:
         if (fd := self._open_fd()) is not None:

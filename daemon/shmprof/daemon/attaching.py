@@ -88,6 +88,7 @@ class Attaching:
         try:
             if not message.descriptor or not is_sealed_memfd(message.descriptor):
                 raise MalformedError("'announce' came without a sealed memfd")
-            self._registry.adopt(writer, message.descriptor, message.fields.get("parent", int))
+            device, inode = message.fields.get("device", int), message.fields.get("parent", int)
+            self._registry.adopt(writer, message.descriptor, device, inode)
         except (ShmprofError, OSError) as error:
             self._registry.report(writer.loss(LossKind.REFUSED, as_refusal(error).cause))

@@ -31,6 +31,7 @@ class Region:
     inode: int
     boot: str
     file: Descriptor | None = None
+    device: int = 0
     out_of_reach: bool = False
     children: int = 0
     births: int = 0
@@ -40,6 +41,11 @@ class Region:
     @property
     def owner(self) -> int:
         return self.writer.source.owner
+
+    @property
+    def identity(self) -> tuple[int, int, int]:
+        """Memfds, /dev/shm and the state directory each number their inodes by themselves."""
+        return self.owner, self.device, self.inode
 
     def reader(self) -> RegionReader:
         assert self.file is not None

@@ -38,7 +38,7 @@ class Registry:
         self._manager = manager
         self._backing = backing
         self._boot = boot
-        self._by_inode: dict[tuple[int, int], Region] = {}
+        self._by_identity: dict[tuple[int, int, int], Region] = {}
         self._losses: dict[tuple[Source, str], Loss] = {}
         # Oldest first: a process that switched is then read in the order that it wrote.
         self.regions: dict[int, Region] = {}
@@ -87,13 +87,15 @@ class Registry:
         self.hold(region)
         return granted
 
-    def adopt(self, writer: Writer, received: Descriptor, parent_inode: int) -> None:
+    def adopt(
+        self, writer: Writer, received: Descriptor, parent_device: int, parent_inode: int
+    ) -> None:
         """Take a sealed memfd that a forked child made. The caller still owns `received`."""
         owner = writer.source.owner
         status = os.fstat(received.fileno())
-        if (owner, status.st_ino) in self._by_inode:
+        if (owner, status.st_dev, status.st_ino) in self._by_identity:
             return
-        parent = self._by_inode.get((owner, parent_inode))
+        parent = self._by_identity.get((owner, parent_device, parent_inode))
         if parent:
             parent.children += 1  # delivered, so that a refusal is not reported twice
         charge = max(status.st_size - SPARE_SIZE, min(status.st_size, mmap.PAGESIZE))
@@ -115,7 +117,8 @@ class Registry:
         self.regions[region.id] = region
         self._quotas.count_region(region, 1)
         if region.file:
-            self._by_inode[region.owner, region.inode] = region
+            region.device = os.fstat(region.file.fileno()).st_dev
+            self._by_identity[region.identity] = region
             if region.backing == "memfd":
                 self._manager.store(stored_name(region.inode), region.file)
         self.on_change()
@@ -124,8 +127,8 @@ class Registry:
         for region in regions:
             del self.regions[region.id]
             self._quotas.count_region(region, -1)
-            if self._by_inode.get((region.owner, region.inode)) is region:
-                del self._by_inode[region.owner, region.inode]
+            if self._by_identity.get(region.identity) is region:
+                del self._by_identity[region.identity]
                 if region.backing == "memfd":
                     self._manager.unstore(stored_name(region.inode))
 
