@@ -5,6 +5,8 @@ LIBRARY := client/shmprof/toolchain/native/libshmprof.o
 C_SOURCES := $(wildcard client/c/*.[ch] client/c/*/*.[ch] daemon/c/*.[ch] protocol/include/*.h)
 C_FILES := $(C_SOURCES) $(wildcard tests/*/*.[ch] tests/programs/*.[ch]pp deploy/demo/*.c)
 PYTEST := "$(BIN)/python" -m pytest
+# One more than two cores, because tests often wait for a daemon's next sweep.
+WORKERS ?= 3
 
 export PATH := $(BIN):$(PATH)
 # Without cached bytecode every command starts more slowly than an installed copy would.
@@ -17,10 +19,10 @@ demo: packages-demo $(LIBRARY)
 	python deploy/demo/demo.py
 
 test: packages-test $(LIBRARY)
-	$(PYTEST) -n 2 -m "not wide"
+	$(PYTEST) -n $(WORKERS) --dist worksteal -m "not wide"
 
 test-wide: packages-wide $(LIBRARY)
-	$(PYTEST) -n 2 --dist loadgroup -m wide
+	$(PYTEST) -n $(WORKERS) --dist loadgroup -m wide
 
 lint: packages-demo $(LIBRARY)
 	ruff check
