@@ -43,6 +43,7 @@ chaos: packages-demo $(LIBRARY)
 	python -m tests.soak.chaos $(SEED)
 
 soak: packages-wide $(LIBRARY)
+	ATTACHES=1000 $(PYTEST) tests/client/test_threads.py
 	EXPORTS=100 $(PYTEST) -s tests/servers/test_redis_gcc.py
 	python -m tests.soak.fleet
 
@@ -58,7 +59,7 @@ packages-%:
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	"$(BIN)/python" -m pip install --quiet --editable '.[dev]'
+	"$(BIN)/python" -m pip install --quiet --no-compile --editable '.[dev]'
 	touch $@
 
 $(LIBRARY): .venv/installed $(C_SOURCES) $(wildcard client/c/gcc/sections.*) \

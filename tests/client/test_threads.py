@@ -1,5 +1,6 @@
 """Attaching, switching and forking while four threads count. The program keeps its own tally."""
 
+import os
 import threading
 from collections import Counter
 from pathlib import Path
@@ -49,8 +50,8 @@ class Watcher(threading.Thread):
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("variant", VARIANTS)
-@pytest.mark.parametrize("attaches", [100, pytest.param(1000, marks=pytest.mark.wide)])
-def test_a_late_attach_loses_and_invents_nothing(daemon, build, variant, attaches):
+def test_a_late_attach_loses_and_invents_nothing(daemon, build, variant):
+    attaches = int(os.environ.get("ATTACHES", "100"))
     program = build("threads", "threads.c", *VARIANTS[variant])
     watcher = Watcher(daemon)
     watcher.start()

@@ -156,6 +156,7 @@ def test_a_file_whose_record_was_lost_is_taken_back(start_daemon, start):
     assert daemon.start().calls(name="driver")["handler"] == 2
 
 
+@pytest.mark.wide
 def test_five_thousand_runs_take_the_room_of_fifty(daemon, start, build):
     launcher = start()
 

@@ -43,7 +43,7 @@ def test_an_installed_copy_works_without_the_checkout(here, source):
             run("git", *command, cwd=checkout)
         requirement = f"git+file://{checkout}"
     run(sys.executable, "-m", "venv", "with space")
-    run("with space/bin/python", "-m", "pip", "install", requirement)
+    run("with space/bin/python", "-m", "pip", "install", "--no-compile", requirement)
     shutil.rmtree(checkout)
     assert_shows_the_right_counts(run(here / "with space/bin/python", DEMO).stdout)
 

@@ -26,9 +26,10 @@ LINKERS = ["bfd", "gold", "lld", "mold"]
 
 
 def on_all_versions(cases, is_for_others):
-    """The main GCC runs every case."""
+    """The main GCC runs every case. Those that start with another linker than bfd are wide."""
     others = [(major, case) for major in OTHER_GCCS for case in cases if is_for_others(*case)]
-    return [(MAIN_GCC, *case) for case in cases] + [
+    others += [(MAIN_GCC, case) for case in cases if case[0] in LINKERS[1:]]
+    return [(MAIN_GCC, *case) for case in cases if case[0] not in LINKERS[1:]] + [
         pytest.param(major, *case, marks=pytest.mark.wide) for major, case in others
     ]
 

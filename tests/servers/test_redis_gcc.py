@@ -22,7 +22,7 @@ EXPORTS = int(os.environ.get("EXPORTS", "1"))
 @pytest.fixture(scope="module")
 def binary(shared_directory):
     source = source_of("redis", shared_directory / "redis-gcc") / "src"
-    variables = [f"CC=shmprof cc {GCC.cc}", "MALLOC=libc", "OPTIMIZATION=-O1"]
+    variables = [f"CC=shmprof cc {GCC.cc}", "MALLOC=libc", "OPTIMIZATION=-O1", "DEBUG="]
     variables += ["REDIS_CFLAGS=--coverage", "REDIS_LDFLAGS=--coverage"]
     run("make", "-j2", "-C", source, "redis-server", "redis-benchmark", *variables)
     return source / "redis-server"

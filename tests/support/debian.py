@@ -81,7 +81,7 @@ def build_lua(directory, name, *compiler):
 def build_redis(directory):
     """Redis as it comes, with only its compiler replaced."""
     source = source_of("redis", directory / "redis")
-    variables = [f"CC=shmprof cc {CLANG}", "MALLOC=libc", "OPTIMIZATION=-O1"]
+    variables = [f"CC=shmprof cc {CLANG}", "MALLOC=libc", "OPTIMIZATION=-O1", "DEBUG="]
     variables += [
         "CFLAGS=-fprofile-instr-generate -fcoverage-mapping",
         "LDFLAGS=-fprofile-instr-generate",

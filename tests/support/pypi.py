@@ -19,6 +19,16 @@ def environment_with(package):
         if not (CACHE / package).exists():
             partial = CACHE / "partial"
             shutil.rmtree(partial, ignore_errors=True)
-            run(sys.executable, "-m", "pip", "install", "-q", "--target", partial, package)
+            run(
+                sys.executable,
+                "-m",
+                "pip",
+                "install",
+                "-q",
+                "--no-compile",
+                "--target",
+                partial,
+                package,
+            )
             partial.rename(CACHE / package)
     return {"PYTHONPATH": str(CACHE / package)}

@@ -50,7 +50,7 @@ def environment_with_tools(version, *more):
 
     def make():
         run(interpreter(version), "-m", "venv", path)
-        run(path / "bin/python", "-m", "pip", "install", "--quiet", *wanted)
+        run(path / "bin/python", "-m", "pip", "install", "--quiet", "--no-compile", *wanted)
 
     return _made_once(path, " ".join(wanted), make) / "bin/python"
 

@@ -80,6 +80,7 @@ def test_meson(daemon):
     assert_both_modules_count(daemon, "build/shapes")
 
 
+@pytest.mark.wide
 def test_libtool(daemon):
     Path("configure.ac").write_text(
         "AC_INIT([shapes], [1])\nAM_INIT_AUTOMAKE([foreign])\nAC_PROG_CXX\n"

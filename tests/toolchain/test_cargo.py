@@ -66,7 +66,7 @@ def test_a_change_of_mode_rebuilds_and_pgo_covers_dependencies(daemon, workspace
     assert attached_functions("cargo") == ""
 
 
-@pytest.mark.parametrize("linker", ["bfd", "gold"])
+@pytest.mark.parametrize("linker", ["bfd", pytest.param("gold", marks=pytest.mark.wide)])
 def test_the_projects_own_flags_are_kept(daemon, workspace, linker):
     (workspace / ".cargo").mkdir()
     (workspace / ".cargo/config.toml").write_text(

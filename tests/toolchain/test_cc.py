@@ -22,9 +22,10 @@ LINKS = {
     "thin-lto-gc": ["-flto=thin", "-Wl,--gc-sections"],
     "shared-lto": ["-fPIC", "-flto", "-Wl,-z,defs"],
 }
+LINKERS = {"bfd": [], "gold": pytest.mark.wide, "lld": pytest.mark.wide, "mold": pytest.mark.wide}
 CASES = [
-    (linker, link)
-    for linker in ("bfd", "gold", "lld", "mold")
+    pytest.param(linker, link, marks=marks)
+    for linker, marks in LINKERS.items()
     for link in LINKS
     if (linker, link) != ("gold", "static-pie")  # gold cannot link that at all
 ]
@@ -51,7 +52,7 @@ def test_each_linker_and_kind_of_link_gives_the_stock_counts(daemon, build, link
     assert_equals_stock(daemon, program(False), program(True))
 
 
-@pytest.mark.parametrize("linker", ["bfd", "gold", "lld", "mold"])
+@pytest.mark.parametrize("linker", [pytest.param(one, marks=LINKERS[one]) for one in LINKERS])
 @pytest.mark.parametrize("mode", ["--coverage", "--pgo"])
 def test_cpp_with_comdats_in_a_program_and_a_library_gives_the_stock_counts(
     daemon, build, linker, mode
