@@ -7,7 +7,7 @@ from shmprof.cli.group import COMMANDS
 from shmprof.protocol.losses import LossKind
 from tests.support import compilers, gcc, python
 from tests.support.commands import ROOT
-from tests.toolchain.test_cc import CASES
+from tests.toolchain.test_cc import LINKERS
 
 
 def section(page, title):
@@ -51,7 +51,7 @@ def test_what_is_said_to_be_tested_is():
         "clang": [compilers.MAIN_VERSION, *compilers.OTHER_VERSIONS],
         "GCC": [gcc.MAIN_GCC, *gcc.OTHER_GCCS],
         "Python": python.VERSIONS,
-        "Linkers": {linker for linker, _ in CASES},
+        "Linkers": list(LINKERS),
     }
     for name, versions in tested.items():
         assert sorted(rows[name].split(", ")) == sorted(map(str, versions))
