@@ -6,8 +6,10 @@ set -eu
 demo="gcc libc6-dev python3-venv clang-22 libclang-rt-22-dev llvm-22"
 test="$demo g++ gcovr lcov lld-22 llvm-22-linker-tools mold cmake ccache meson ninja-build libtool automake
       autoconf bubblewrap git util-linux iproute2 curl openssl tmux chromium chromium-driver"
-bench="$demo util-linux iproute2 curl dpkg-dev"
-wide="$test $bench g++-11 qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross musl-tools systemd"
+bench="$demo lld-22 util-linux iproute2 curl dpkg-dev git chromium chromium-driver"
+wide="$test $bench g++-11 qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross musl-tools systemd elfutils"
+# What lcov 2 needs, which a test takes from a later Debian.
+wide="$wide libcapture-tiny-perl libdatetime-perl libtimedate-perl"
 for version in 14 16 19; do
     wide="$wide clang-$version libclang-rt-$version-dev llvm-$version"
 done

@@ -3,13 +3,17 @@ import os
 import shutil
 import signal
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from shmprof.transport.address import SYSTEM_SOCKET
+from tests.support import llvm_23
 from tests.support.compilers import MAIN_VERSION, OTHER_VERSIONS, Builder
+from tests.support.conda import programs_of
+from tests.support.forking import ForkedDaemon, ForkServer
 from tests.support.gcc import MAIN_GCC, OTHER_GCCS, Gcc
 from tests.support.processes import Daemon, Driver
 
@@ -30,6 +34,18 @@ def pytest_sessionstart():
             signal.signal(number, lambda *_: None)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of the cases of a `breadth` test that are not wide already, only two stay quick."""
+    quick = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("breadth") and not item.get_closest_marker("wide"):
+            quick[item.function].append(item)
+    for cases in quick.values():
+        for item in cases[1:-1]:
+            item.add_marker("wide")
+
+
 @contextlib.contextmanager
 def _open_directory():
     """Short enough for a socket's path, and open to the other users that some tests become."""
@@ -42,7 +58,7 @@ def _open_directory():
 
 
 @pytest.fixture(autouse=True)
-def here(monkeypatch):
+def here(monkeypatch, shared_directory):
     """Each test runs in a directory of its own, which is also where the default socket is."""
     with _open_directory() as path:
         monkeypatch.chdir(path)
@@ -65,10 +81,33 @@ def build(shared_directory):
     return Builder(shared_directory / "programs")
 
 
+@pytest.fixture(scope="session")
+def fork_server():
+    with contextlib.closing(ForkServer()) as server:
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def forks(request, monkeypatch):
+    """The server that forks the test's commands, or None if each starts its own interpreter."""
+    if os.environ.get("UNFORKED") or request.node.get_closest_marker("unforked"):
+        return None
+    server = request.getfixturevalue("fork_server")
+    monkeypatch.setattr("tests.support.commands.execute", server.execute)
+    return server
+
+
 @pytest.fixture
-def start_daemon(here):
+def start_daemon(here, forks):
+    """One with a prefix or with variables of its own is never forked."""
     with contextlib.ExitStack() as stack:
-        yield lambda name="daemon", **options: stack.enter_context(Daemon(here / name, **options))
+
+        def start_daemon(name="daemon", **options):
+            if options.keys() & {"prefix", "env"} or not forks:
+                return stack.enter_context(Daemon(here / name, **options))
+            return stack.enter_context(ForkedDaemon(forks, here / name, **options))
+
+        yield start_daemon
 
 
 @pytest.fixture
@@ -99,6 +138,20 @@ def backing(request):
 )
 def version(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def llvm_23_tools(shared_directory):
+    directory = shared_directory / "llvm-23"
+    llvm_23.install(directory, programs_of("clang=23", "compiler-rt=23", "clangxx=23"))
+    return directory
+
+
+@pytest.fixture(autouse=True)
+def tools_of_version(request, monkeypatch):
+    """Debian has no LLVM 23, so a test with that `version` gets its tools on PATH."""
+    if hasattr(request.node, "callspec") and request.node.callspec.params.get("version") == 23:
+        monkeypatch.setenv("PATH", str(request.getfixturevalue("llvm_23_tools")), prepend=":")
 
 
 @pytest.fixture(

@@ -1,65 +1,147 @@
-/* The flow graphs of a .gcno file. */
+/* Reading GCC's flow graphs as client/c/scan/notes.c has packed them, and solving them. */
 #include <string.h>
 
-#include "kernels.h"
+#include "graphs.h"
+#include "shmprof_map.h"
 
-enum { FUNCTION_TAG = 0x01000000, BLOCKS_TAG = 0x01410000, ARCS_TAG = 0x01430000 };
-enum { ENTRY, EXIT };
-enum { ON_TREE = 1 };
-
-/* GRAPH and ARC in shmprof/formats/gcov/kernels.py. */
-struct graph {
-    uint64_t record, record_size;
-    uint32_t identity[3], blocks, arcs, counters;
+struct reading {
+    struct numbers numbers;
+    struct graph *graph;
+    struct arc *arcs;
+    struct place *places;
+    uint32_t owner, block, line;
+    const uint32_t *files; /* the number that each of the object's files is to get */
+    size_t file_count;
+    bool is_clangs;
 };
 
-struct arc {
-    uint32_t owner, source, target, flags;
-};
-
-static inline uint32_t word_at(const uint8_t *data) {
-    uint32_t word;
-    memcpy(&word, data, sizeof word);
-    return word;
+/* A step has its sign in the lowest bit. */
+static uint32_t moved(uint32_t from, uint64_t step) {
+    return (uint32_t)(step & 1 ? from - (step + 1) / 2 : from + step / 2);
 }
 
-/* A record is a tag, a length in `unit`s and a body. One of arcs has their block, and then a target
- * and flags for each. There is room for a graph in 20 bytes, and an arc in 8. Returns the number of
- * graphs, or -1 if the file is damaged. */
-int64_t read_graphs(struct graph *graphs, struct arc *arcs, const uint8_t *data, size_t at,
-                    size_t size, size_t unit) {
-    struct graph *graph = NULL;
-    uint32_t count = 0;
-    for (size_t length; at + 8 <= size; at += 8 + length) {
-        const uint8_t *body = data + at + 8;
-        uint32_t tag = word_at(data + at);
-        length = word_at(data + at + 4) * unit;
-        if (length > size - at - 8)
-            return -1;
-        if (tag == FUNCTION_TAG) {
-            if (length < sizeof graph->identity)
-                return -1;
-            graph = &graphs[count++];
-            *graph = (struct graph){.record = at + 8, .record_size = length, .blocks = EXIT + 1};
-            memcpy(graph->identity, body, sizeof graph->identity);
-        } else if ((tag == BLOCKS_TAG || tag == ARCS_TAG) && (!graph || length < 4)) {
-            return -1;
-        } else if (tag == BLOCKS_TAG) {
-            if (word_at(body) < graph->blocks)
-                return -1;
-            graph->blocks = word_at(body);
-        } else if (tag == ARCS_TAG) {
-            for (size_t next = 4; next + 8 <= length; next += 8, arcs++) {
-                *arcs = (struct arc){count - 1, word_at(body), word_at(body + next),
-                                     word_at(body + next + 4)};
-                if (larger(arcs->source, arcs->target) >= graph->blocks)
-                    return -1;
-                graph->arcs++;
-                graph->counters += !(arcs->flags & ON_TREE);
-            }
+static uint32_t next_block(struct reading *reading) {
+    uint32_t block = moved(reading->block, next_below(&reading->numbers, UINT64_MAX));
+    return block < reading->graph->blocks ? block : (uint32_t)refuse(&reading->numbers);
+}
+
+static uint32_t next_file(struct reading *reading) {
+    size_t number = next_below(&reading->numbers, reading->file_count);
+    return reading->numbers.is_damaged ? 0 : reading->files[number];
+}
+
+static void read_function(struct reading *reading) {
+    struct graph *graph = reading->graph;
+    *graph = (struct graph){.blocks = EXIT + 1};
+    /* llvm-cov counts the functions that the compiler made up like any other. */
+    graph->is_artificial = next_word(&reading->numbers) && !reading->is_clangs;
+    graph->file = next_file(reading);
+    graph->first_line = reading->line = next_word(&reading->numbers);
+    graph->last_line = moved(reading->line, next_below(&reading->numbers, UINT64_MAX));
+    reading->block = 0;
+}
+
+static void read_arcs(struct reading *reading) {
+    reading->block = next_block(reading);
+    for (uint32_t count = next_count(&reading->numbers, 2); count; count--) {
+        uint32_t target = next_block(reading), flags = next_word(&reading->numbers);
+        if (reading->numbers.is_damaged)
+            return;
+        *reading->arcs++ = (struct arc){reading->owner, reading->block, target, flags};
+        reading->graph->arcs++;
+        reading->graph->counters += !(flags & ON_TREE);
+    }
+}
+
+static void add_place(struct reading *reading, struct place place) {
+    *reading->places++ = place;
+    reading->graph->places++;
+}
+
+/* For gcov, a block belongs to its highest line in each file that it names. After a file with no
+ * lines, it belongs to the line before once more. */
+static void read_lines(struct reading *reading) {
+    struct place home = {reading->block = next_block(reading), 0, 0, BELONGS};
+    bool has_file = false, is_first = true;
+    for (uint32_t file = 0;;) {
+        uint64_t item = next_below(&reading->numbers, UINT64_MAX);
+        if (item >= SHMPROF_NOTES_LINE && has_file) {
+            reading->line = moved(reading->line, item - SHMPROF_NOTES_LINE);
+            add_place(reading, (struct place){reading->block, file, reading->line, MENTIONS});
+            if (is_first || reading->line > home.line)
+                home.file = file, home.line = reading->line;
+            is_first = false;
+            continue;
+        }
+        if (home.line && !reading->numbers.is_damaged)
+            add_place(reading, home);
+        if (item >= SHMPROF_NOTES_LINE)
+            refuse(&reading->numbers);
+        if (item != SHMPROF_NOTES_FILE)
+            return;
+        file = next_file(reading);
+        has_file = is_first = true;
+    }
+}
+
+/* Older versions of clang do not say where a function ends, so its lines have to. */
+static void read_clang_lines(struct reading *reading) {
+    struct graph *graph = reading->graph;
+    const struct place *first = reading->places;
+    reading->block = next_block(reading);
+    bool has_file = false;
+    uint32_t file = 0;
+    for (uint64_t item; (item = next_below(&reading->numbers, UINT64_MAX)) != SHMPROF_NOTES_END;) {
+        if (item == SHMPROF_NOTES_FILE) {
+            file = next_file(reading);
+            has_file = true;
+        } else if (has_file) {
+            reading->line = moved(reading->line, item - SHMPROF_NOTES_LINE);
+            add_place(reading, (struct place){reading->block, file, reading->line, PASSES});
+            if (file == graph->file && reading->line > graph->last_line)
+                graph->last_line = reading->line;
+        } else {
+            refuse(&reading->numbers);
         }
     }
-    return at == size ? (int64_t)count : -1;
+    if (reading->places > first)
+        reading->places[-1].relation = ENDS;
+}
+
+/* There must be `count` graphs. `arcs` has room for one in every two bytes of the data, and
+ * `places` for one in every byte. Returns 0, or DAMAGED. */
+int64_t read_graphs(struct graph *graphs, size_t count, struct arc *arcs, struct place *places,
+                    const uint8_t *data, size_t size, const uint32_t *files, size_t file_count,
+                    size_t is_clangs) {
+    struct reading reading = {.numbers = {data, data + size, false},
+                              .arcs = arcs,
+                              .places = places,
+                              .files = files,
+                              .file_count = file_count,
+                              .is_clangs = is_clangs};
+    size_t seen = 0;
+    while (reading.numbers.at < reading.numbers.end) {
+        uint64_t kind = next_below(&reading.numbers, SHMPROF_NOTES_LINES + 1);
+        if (kind == SHMPROF_NOTES_FUNCTION ? seen == count : !seen)
+            return DAMAGED;
+        if (kind == SHMPROF_NOTES_FUNCTION) {
+            reading.owner = (uint32_t)seen;
+            reading.graph = &graphs[seen++];
+            read_function(&reading);
+        } else if (kind == SHMPROF_NOTES_BLOCKS) {
+            uint32_t blocks = next_word(&reading.numbers);
+            if (blocks < reading.graph->blocks)
+                return DAMAGED;
+            reading.graph->blocks = blocks;
+        } else if (kind == SHMPROF_NOTES_ARCS) {
+            read_arcs(&reading);
+        } else if (is_clangs) {
+            read_clang_lines(&reading);
+        } else {
+            read_lines(&reading);
+        }
+    }
+    return reading.numbers.is_damaged || seen != count ? DAMAGED : 0;
 }
 
 /* At a leaf of the tree, `open` is the one arc whose count is not known yet. */

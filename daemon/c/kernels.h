@@ -27,6 +27,22 @@ static inline uint64_t smaller(uint64_t one, uint64_t other) {
 void sum_words(uint64_t *total, const uint64_t *const *sources, size_t count, size_t first,
                size_t end, uint64_t *peaks);
 
+/* One module's lanes in a region's file, of which the first `used` are read. */
+struct lanes {
+    uint64_t fd, offset, used;
+    uint8_t *present;         /* for each row and used lane, whether its page is no hole */
+    const uint64_t *mapping;  /* of the area, or NULL to read the file */
+    const uint64_t *counters; /* what the module has counted outside its lanes, or NULL */
+};
+
+/* Fills in `present`. */
+void find_lane_pages(const struct lanes *lanes, size_t rows);
+
+/* As sum_words, for these rows of each module's counters and lanes together. It touches no hole.
+ * Returns false if a file has been cut short. */
+int64_t sum_lanes(uint64_t *total, const struct lanes *sources, size_t count, size_t first_row,
+                  size_t end_row, uint64_t *peaks);
+
 /* Sets a bit, from the top, for each word that is not zero, and writes those in the `width` of 1,
  * 2, 4 or 8 bytes that fits all. `values` has room for every word. Returns how many bytes of it are
  * used. */

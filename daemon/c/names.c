@@ -5,22 +5,22 @@
 #include "kernels.h"
 
 #define BLOCK 64
-#define LANES 8 /* names at a time, since each step of one waits for the last */
+#define BATCH 8 /* names at a time, since each step of one waits for the last */
 
-typedef uint32_t lanes __attribute__((vector_size(4 * LANES)));
+typedef uint32_t vector __attribute__((vector_size(4 * BATCH)));
 
 static const uint8_t ROTATIONS[4][4] = {
     {7, 12, 17, 22}, {5, 9, 14, 20}, {4, 11, 16, 23}, {6, 10, 15, 21}};
 
-FOR_EACH_VECTOR_WIDTH static void add_block(lanes *state, const lanes *words,
+FOR_EACH_VECTOR_WIDTH static void add_block(vector *state, const vector *words,
                                             const uint32_t *sines) {
-    lanes a = state[0], b = state[1], c = state[2], d = state[3];
+    vector a = state[0], b = state[1], c = state[2], d = state[3];
 #pragma GCC unroll 64
     for (unsigned step = 0; step < 64; step++) {
-        const lanes mixed[] = {d ^ (b & (c ^ d)), c ^ (d & (b ^ c)), b ^ c ^ d, c ^ (b | ~d)};
+        const vector mixed[] = {d ^ (b & (c ^ d)), c ^ (d & (b ^ c)), b ^ c ^ d, c ^ (b | ~d)};
         const unsigned word[] = {step, 5 * step + 1, 3 * step + 5, 7 * step};
         unsigned quarter = step / 16, bits = ROTATIONS[quarter][step % 4];
-        lanes sum = a + sines[step] + words[word[quarter] % 16] + mixed[quarter];
+        vector sum = a + sines[step] + words[word[quarter] % 16] + mixed[quarter];
         a = d, d = c, c = b;
         b += sum << bits | sum >> (32 - bits);
     }
@@ -32,7 +32,8 @@ static size_t last_block(size_t size) {
     return (size + sizeof(uint64_t)) / BLOCK;
 }
 
-static void fill_lane(lanes *words, size_t lane, const uint8_t *name, size_t size, size_t block) {
+static void fill_column(vector *words, size_t column, const uint8_t *name, size_t size,
+                        size_t block) {
     uint32_t own[BLOCK / 4] = {0};
     size_t at = block * BLOCK;
     if (at < size)
@@ -42,7 +43,7 @@ static void fill_lane(lanes *words, size_t lane, const uint8_t *name, size_t siz
     if (last_block(size) == block)
         own[14] = (uint32_t)(8 * size), own[15] = (uint32_t)(size >> 29);
     for (size_t word = 0; word < BLOCK / 4; word++)
-        words[word][lane] = own[word];
+        words[word][column] = own[word];
 }
 
 /* The key of each range of `text`. */
@@ -51,15 +52,15 @@ void hash_names(uint64_t *keys, const uint8_t *text, const int64_t *starts, cons
     uint32_t sines[64];
     for (unsigned step = 0; step < 64; step++)
         sines[step] = (uint32_t)(fabs(sin(step + 1)) * 0x1p32);
-    const lanes zero = {0};
-    lanes words[BLOCK / 4] = {zero};
-    for (size_t first = 0; first < count; first += LANES) {
-        lanes state[] = {zero + 0x67452301, zero + 0xefcdab89, zero + 0x98badcfe,
-                         zero + 0x10325476};
-        size_t end = smaller(first + LANES, count);
+    const vector zero = {0};
+    vector words[BLOCK / 4] = {zero};
+    for (size_t first = 0; first < count; first += BATCH) {
+        vector state[] = {zero + 0x67452301, zero + 0xefcdab89, zero + 0x98badcfe,
+                          zero + 0x10325476};
+        size_t end = smaller(first + BATCH, count);
         for (size_t block = 0, left = end - first; left; block++) {
             for (size_t i = first; i < end; i++)
-                fill_lane(words, i - first, text + starts[i], sizes[i], block);
+                fill_column(words, i - first, text + starts[i], sizes[i], block);
             add_block(state, words, sines);
             for (size_t i = first; i < end; i++)
                 if (last_block(sizes[i]) == block)

@@ -1,11 +1,16 @@
-"""Start an instrumented server, attach it late, and show its counts live and after a kill."""
+"""
+Start an instrumented server, attach it late, and show its counts live and after a kill. The report
+stays in ./demo-report. With --live, keep the server busy and serve the live page instead.
+"""
 
 import contextlib
+import itertools
 import os
 import shlex
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -43,9 +48,7 @@ def ask(server: "subprocess.Popen[str]", request: str, times: int = 1) -> str:
     return [server.stdout.readline() for _ in range(times)][-1].strip()
 
 
-def demonstrate(directory: str) -> None:
-    os.chdir(directory)
-    os.environ["SHMPROF_SOCKET"] = "shmprof.sock"
+def demonstrate(pages: Path) -> None:
     step("Build the server.")
     shmprof("cc", "--coverage", COMPILER, "-O2", str(SOURCE), "-o", "server")
 
@@ -72,7 +75,38 @@ def demonstrate(directory: str) -> None:
             server.wait()
             shmprof("show", "--function", "handle_*")
 
+            step("The same counts on the source, as pages.")
+            shmprof("report", "--html", str(pages))
+    step(f"Open {(pages / 'index.html').as_uri()} in a browser.")
+    print("# To watch the server's lines light up while it runs, type: make demo-live")
+
+
+def watch() -> None:
+    """Keep a server busy, with the live page on it, until Ctrl-C."""
+    shmprof("cc", "--coverage", COMPILER, "-O2", str(SOURCE), "-o", "server")
+    with running(SHMPROF, "daemon") as daemon:
+        assert daemon.stderr is not None
+        daemon.stderr.readline()
+        print("$ shmprof serve &", flush=True)
+        with running("./server") as server, running(SHMPROF, "serve", "--listen", "0") as serve:
+            assert serve.stderr is not None
+            said = next((line for line in serve.stderr if "page is at" in line), None)
+            if said is None:
+                sys.exit("shmprof serve did not start. Type that command to see why.")
+            step(f"Open {said.split()[-1]} in a browser. Ctrl-C ends the demo.")
+            print("# The server answers gets all the time, and a set now and then.", flush=True)
+            for turn in itertools.count():
+                ask(server, "get" if turn % 100 else "set", 1 + turn % 7)
+                time.sleep(0.2)
+
 
 if __name__ == "__main__":
+    pages = Path("demo-report").absolute()
     with tempfile.TemporaryDirectory(prefix="shmprof-demo-") as scratch:
-        demonstrate(scratch)
+        os.chdir(scratch)
+        os.environ["SHMPROF_SOCKET"] = "shmprof.sock"
+        if sys.argv[1:] == ["--live"]:
+            with contextlib.suppress(KeyboardInterrupt):
+                watch()
+        else:
+            demonstrate(pages)

@@ -8,6 +8,7 @@
 #define SHMPROF_PROTOCOL_VERSION 1
 #define SHMPROF_MANIFEST_VERSION 1
 #define SHMPROF_REGION_VERSION 1
+#define SHMPROF_REGION_VERSION_WITH_LANES 2 /* so that older readers still take all others */
 #define SHMPROF_MAX_MESSAGE 65536
 #define SHMPROF_MAX_MODULES 2048
 #define SHMPROF_KEY_SIZE 16
@@ -25,6 +26,15 @@
 #define SHMPROF_TAG_SHIFT 56
 #define SHMPROF_CORRECTIONS_PER_WORD 2
 
+/* An area of lanes has a row for each page of counters. A row has that page of every lane, and one
+ * more page that readers skip. */
+#define SHMPROF_LANES 128
+#define SHMPROF_LANE_PAGE 4096
+#define SHMPROF_ROW_PAGES 129
+
+/* Stands for the number of a process's threads, if it has several and nothing has counted them. */
+#define SHMPROF_UNCOUNTED_THREADS 1024
+
 /* A slot's key is its value with these bits flipped, so that an empty slot is all zeros. */
 #define SHMPROF_KEY_MASK 0x3d4f8a61c2b7e519
 #define SHMPROF_MAX_VALUES_PER_SITE 255 /* as many as a .profdata file can hold */
@@ -40,7 +50,7 @@
 #define SHMPROF_TARGET_OTHER 4 /* set in every entry's target_id */
 
 /* The top 16 bits of a word that holds the ordinal of a function's first call. */
-#define SHMPROF_ORDINAL_MARK 0x0080000000000000
+#define SHMPROF_ORDINAL_PREFIX 0x0080000000000000
 
 /* The words of a named counter or histogram. A total has PARTS words: its units, thousandths,
  * millionths and billionths. */
@@ -63,6 +73,8 @@
 #define SHMPROF_ENTRY_DIVERTED 0x80  /* continuous mode, or another tracer, took over */
 #define SHMPROF_ENTRY_BRANCHED 0x100 /* work from before the attach was split by estimate */
 #define SHMPROF_ENTRY_SHARED 0x200   /* a forked child counts in the same words */
+#define SHMPROF_ENTRY_CROWDED 0x400  /* several threads have counted in one lane */
+#define SHMPROF_ENTRY_PLAIN 0x800    /* its increments are not known to be atomic */
 
 /* At offset 0. The client writes all of it; version is written last. */
 struct shmprof_header {
@@ -75,13 +87,14 @@ struct shmprof_header {
     uint64_t births;       /* children that sent a region of their own */
     uint64_t dropped;      /* modules that are counted in no region */
     uint64_t released_by;  /* a process that unloaded its last module, and may come back */
-    uint64_t reserved[24];
+    uint64_t threads;      /* no fewer than the process has run, or 0 if it has run only one */
+    uint64_t reserved[23];
     char name[SHMPROF_NAME_SIZE];
     char labels[SHMPROF_LABELS_SIZE];
 };
 
-/* One module. Offsets count from the region's start, and 0 means absent. Only flags changes once
- * the entry is linked. */
+/* One module. Offsets count from the region's start, and 0 means absent. Only flags and
+ * lanes_used change once the entry is linked. */
 struct shmprof_entry {
     uint64_t older_entry;
     uint32_t flags;
@@ -100,7 +113,9 @@ struct shmprof_entry {
     uint64_t sites;
     uint32_t values_per_site;
     uint32_t target_id;
-    uint64_t reserved[4];
+    uint64_t lanes; /* the area for the first run of words */
+    uint64_t lanes_used;
+    uint64_t reserved[2];
 };
 
 /* A value table is values_per_site rows, each with one slot for every site. */

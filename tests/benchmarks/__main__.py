@@ -14,18 +14,30 @@ from tests.benchmarks import (
     export,
     fleet,
     gcc,
+    go,
+    maps,
     overhead,
+    pages,
     pgo,
     python,
+    reports,
     scaling,
+    selection,
     starting,
+    threads,
     windows,
 )
 
 BENCHMARKS = [overhead.lua, pgo.lua_pgo, pgo.sites, gcc.lua_gcc, overhead.fork, scaling.footprint]
+BENCHMARKS += [threads.lua_threads, threads.rust_threads, threads.large_lanes]
+BENCHMARKS += [go.go_overhead]
+BENCHMARKS += [maps.redis_map, maps.large_map]
+BENCHMARKS += [reports.clang_reports, reports.gcc_reports, reports.python_reports]
+BENCHMARKS += [pages.large_pages, pages.live_page]
 BENCHMARKS += [export.merge, export.merge_values, export.merge_gcc, export.short_runs]
 BENCHMARKS += [starting.attach, starting.short_luas, starting.commands, windows.windows]
 BENCHMARKS += [python.python_coverage, python.python_counter, python.python_import]
+BENCHMARKS += [selection.suite_windows, selection.affected, selection.arming]
 BENCHMARKS += [python.python_fork, fleet.pull]
 BENCHMARKS += [scaling.tenfold, daemon.churn, daemon.crowd]
 

@@ -5,7 +5,7 @@ import shutil
 
 from shmprof.control import Collector
 from shmprof.formats.export import to_profdata
-from shmprof.profile.output import write_output
+from shmprof.system.output import write_output
 from tests.benchmarks.daemon import growth_row, own_memory
 from tests.benchmarks.measure import alternate, ratio_row, seconds, speed_row, timed
 from tests.benchmarks.programs import HERE, large_program

@@ -125,7 +125,7 @@ def _elsewhere(directory, store, calls):
             _timed([SHMPROF, "pull", "--from", store, "-o", output], []),
             _timed([SHMPROF, "pull", "--from", url, "-o", output], [], network.run, env=KEYS),
             lambda: seconds(
-                lambda: rows.update((row[0], row[-1]) for row in clickhouse_rows(network, query))
+                lambda: rows.update((row[0], row[3]) for row in clickhouse_rows(network, query))
             ),
         )
     assert rows == {name: count for name, count in calls.items() if count}

@@ -15,6 +15,8 @@ HERE = Path(__file__).parent
 KINDS = {
     "counters": [CLANG, "-fprofile-instr-generate"],
     "values": [CLANG, "-fprofile-instr-generate", "-mllvm", "-enable-value-profiling"],
+    "mapped": [CLANG, "-fprofile-instr-generate", "-fcoverage-mapping", "-fprofile-update=atomic"],
+    "atomic": [CLANG, "-fprofile-instr-generate", "-fprofile-update=atomic"],
     "gcc": [Gcc(MAIN_GCC).cc, "--coverage", "-fdata-sections"],
 }
 TARGETS = "static int one(int v) { return 1; } static int two(int v) { return 2; }"
@@ -41,8 +43,8 @@ def _object(kind, index):
     return path
 
 
-def large_program(directory, main, functions, kind="counters"):
-    """The program linked with shmprof, and without. Its `run_all(v)` calls every function."""
+def large_objects(directory, main, functions, kind):
+    """Their `run_all(v)` calls every function."""
     parts = range(functions // FUNCTIONS_PER_FILE)
     with ThreadPoolExecutor(2) as pool:
         objects = list(pool.map(functools.partial(_object, kind), parts))
@@ -63,6 +65,12 @@ def large_program(directory, main, functions, kind="counters"):
             "-o",
             objects[-1],
         )
+    return objects
+
+
+def large_program(directory, main, functions, kind="counters"):
+    """The program linked with shmprof, and without."""
+    objects = large_objects(directory, main, functions, kind)
     ours, stock = (directory / f"{name}-{kind}-{functions}" for name in ("ours", "stock"))
     shmprof("cc", *KINDS[kind][:2], *objects, "-o", ours)
     run(*KINDS[kind][:2], *objects, "-o", stock)

@@ -4,7 +4,7 @@ import resource
 import statistics
 from pathlib import Path
 
-from shmprof.tools.python_launch import PythonOptions
+from shmprof.launch.python import PythonOptions
 from tests.benchmarks.measure import Row, alternate, ratio_row, seconds
 from tests.benchmarks.programs import HERE
 from tests.support.commands import run
@@ -19,7 +19,12 @@ from tests.support.python import (
     write,
 )
 
-PEERS = ("prometheus_client", "slipcover")
+LAST_WITH_SLIPCOVER = "3.14"
+
+
+def _with_peers(version):
+    slipcover = ["slipcover"] if version <= LAST_WITH_SLIPCOVER else []
+    return environment_with_tools(version, "prometheus_client", *slipcover)
 
 
 def _processor_time(action):
@@ -34,7 +39,7 @@ class Contest:
 
     def __init__(self, version, source, options, daemon):
         self._version, self._source, self._options, self._daemon = version, source, options, daemon
-        self._python = environment_with_tools(version, *PEERS)
+        self._python = _with_peers(version)
 
     def _plain(self, *arguments, **variables):
         options = self._options | {"env": self._options["env"] | variables}
@@ -63,13 +68,14 @@ class Contest:
         tools = {
             "shmprof, lines": self._ours(*arguments),
             "coverage.py's C tracer, lines": self._coverage("ctrace", *arguments),
-            "slipcover, lines": self._plain(*slipcover, *arguments),
             "shmprof, counts": self._ours(*arguments, counts=True),
             "shmprof, branches": self._ours(*arguments, branch=True),
             "coverage.py, branches": self._coverage(
-                "sysmon" if version == "3.14" else "ctrace", "--branch", *arguments
+                "sysmon" if version >= "3.14" else "ctrace", "--branch", *arguments
             ),
         }
+        if version <= LAST_WITH_SLIPCOVER:
+            tools["slipcover, lines"] = self._plain(*slipcover, *arguments)
         if version != "3.11":
             tools["coverage.py's sysmon, lines"] = self._coverage("sysmon", *arguments)
         plain, *results = alternate(3, self._plain(*arguments), *tools.values())
@@ -113,7 +119,7 @@ def python_counter(directory):
     with Daemon(directory / "daemon") as daemon:
         env = CLIENT | daemon.env | {"PROMETHEUS_MULTIPROC_DIR": directory}
         for version in VERSIONS:
-            python = environment_with_tools(version, *PEERS)
+            python = _with_peers(version)
 
             def each(*arguments, python=python):
                 return lambda: float(run(python, program, *arguments, env=env).stdout)
@@ -135,7 +141,7 @@ def python_import(directory):
     """In an empty environment, where no .pth file makes a bare start look slow."""
     for version in VERSIONS:
         home = directory / version
-        run(environment_with_tools(version, *PEERS), "-m", "venv", "--without-pip", home)
+        run(_with_peers(version), "-m", "venv", "--without-pip", home)
 
         def start(program, home=home):
             return lambda: seconds(lambda: run(home / "bin/python", "-c", program, env=CLIENT))
@@ -167,7 +173,7 @@ def python_fork(directory):
     program = write(directory / "fork.py", FORK)
     for number in range(200):
         write(directory / f"part{number}.py", "def work():\n    return 1\n" * 100)
-    python = environment_with_tools("3.13", *PEERS)
+    python = _with_peers("3.13")
     with Daemon(directory / "daemon") as daemon:
 
         def mean(state):

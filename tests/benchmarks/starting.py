@@ -31,7 +31,7 @@ def attach(directory):
                 return statistics.median(times)
 
             for work, times_of in (
-                ("Attach of a known build", _times_in_new_processes),
+                ("Attach of a known build", times_in_new_processes),
                 ("The same, in a forked worker", attach_times),
             ):
                 ours, floor = alternate(
@@ -44,7 +44,7 @@ def attach(directory):
         server.kill()
 
 
-def _times_in_new_processes(program, peer, count):
+def times_in_new_processes(program, peer, count):
     loop = f"for n in $(seq {count}); do {program} attach 0 {peer.socket}; done"
     times = [float(line) / 1e6 for line in run("sh", "-c", loop).stdout.split()]
     assert len(times) == count

@@ -54,6 +54,7 @@ def test_show_lists_the_busiest_functions_first(daemon, web_and_job):
     lines = shmprof("show", "--name", "web", "--top", "1", env=daemon.env).stdout.splitlines()
     assert lines[0].startswith("web{env=prod,zone=a}")
     assert [line.split()[:2] for line in lines[2:]] == [
+        ["ran", "from"],
         ["CALLS", "FUNCTION"],
         ["7", "handler"],
         ["and", "2"],

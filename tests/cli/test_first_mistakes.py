@@ -85,10 +85,10 @@ def test_the_doctor_does_not_take_what_started_run_for_run(daemon, start, build)
 
 
 @pytest.mark.parametrize("compiler", [CLANG, Gcc(MAIN_GCC).cc])
-def test_the_counts_of_an_overwritten_build_can_be_dropped_as_told(daemon, compiler):
+def test_the_counts_of_an_overwritten_build_without_a_map_can_be_dropped_as_told(daemon, compiler):
     for source in ("int main() { return 0; }", "int main(int count) { return !count; }"):
         Path("main.c").write_text(source.replace("count)", "count, char **words)"))
-        shmprof("cc", "--coverage", compiler, "main.c", "-o", "main")
+        shmprof("cc", "--coverage", "--no-map", compiler, "main.c", "-o", "main")
         shmprof("run", "--", "./main", env=daemon.env)
     export = ["export", "--format", "lcov", "-o", "-"]
     type_next(shmprof(*export, env=daemon.env).stderr, env=daemon.env)

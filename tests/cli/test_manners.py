@@ -34,7 +34,7 @@ def test_every_command_has_an_example_whose_options_exist():
         for words in (example.partition(" -- ")[0].split() for example in examples):
             used = known.get(tuple(words[:2])) or known[tuple(words[:1])]
             names = {name for parameter in used.params for name in parameter.opts}
-            if words[0] not in ("cc", "cargo"):
+            if words[0] not in ("cc", "cargo", "go"):
                 assert {word for word in words if re.match("--?[a-z]", word)} <= names, words
 
 

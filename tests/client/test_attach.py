@@ -129,11 +129,12 @@ def stale_socket():
         (lambda _: {"SHMPROF_SOCKET": stale_socket()}, errno.ECONNREFUSED, "nobody listens"),
         (lambda _: {"SHMPROF_SOCKET": "s" * 200}, errno.ENAMETOOLONG, "107 bytes"),
         (lambda env: env | {"SHMPROF_LABELS": "oops"}, errno.EINVAL, "k=v"),
-        (lambda _: {"SHMPROF_FD": "0"}, errno.ENOTSOCK, "no live connection"),
+        (lambda _: {"SHMPROF_FD": "0"}, errno.ENOTSOCK, "not connected to a daemon"),
         (lambda _: {"SHMPROF_FD": "three"}, errno.EINVAL, "N:INODE"),
         (lambda _: {"SHMPROF_FD": "1:1"}, errno.EBADF, "not the one"),
     ],
 )
+@pytest.mark.breadth
 def test_after_a_failed_attach_it_says_why_and_writes_its_stock_profile(
     daemon, start, make_env, code, words
 ):
@@ -178,18 +179,18 @@ def test_a_file_that_the_runtime_merged_into_the_counters_is_named(daemon, build
 
 
 def test_an_unknown_raw_version_is_refused_by_its_number(daemon, start, build):
-    Path("version.c").write_text("unsigned long __llvm_profile_raw_version = 11;")
+    Path("version.c").write_text("unsigned long __llvm_profile_raw_version = 99;")
     server = start(build.driver(Path("version.c").resolve()), env={"SHMPROF_LOG": "stderr"})
     assert server("attach", daemon.socket) == -errno.EPROTONOSUPPORT
-    assert "raw profile version 11" in server.finish()[1]
+    assert "raw profile version 99" in server.finish()[1]
 
 
-def test_gcov_style_counters_are_refused(daemon):
+def test_gcov_style_counters_that_the_link_has_not_gathered_are_refused(daemon):
     Path("main.c").write_text("#include <shmprof.h>\nint main(void) { return -shmprof_status(); }")
     cflags, libs = (shmprof("flags", which).stdout.split() for which in ("cflags", "libs"))
     run(CLANG, "--coverage", *cflags, "main.c", *libs, "-o", "main")
     result = run("./main", env=daemon.env | {"SHMPROF_LOG": "stderr"}, status=errno.ENODATA)
-    assert "own --coverage" in result.stderr
+    assert "link with `shmprof cc`" in result.stderr
     assert list(Path().glob("*.gcda"))
 
 

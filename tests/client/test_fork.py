@@ -61,23 +61,26 @@ def test_the_lines_after_a_double_fork_show_as_run(daemon, build, version):
     assert "below zero" not in said
 
 
-def test_profdata_is_repaired_when_the_binary_is_at_hand_and_warns_when_not(daemon, build, here):
-    program = here / "forks"
-    os.link(build("forks", "forks.c"), program)
+@pytest.mark.parametrize("with_map", [True, False])
+def test_profdata_is_repaired_by_the_map_or_the_binary_and_warns_without_both(
+    daemon, build, here, with_map
+):
+    program, built = here / "forks", build("forks", "forks.c", with_map=with_map)
+    os.link(built, program)
     run(program, "tests", env=daemon.env)
 
     def stock_lines():
-        output = run(
-            LLVM_COV, "export", "-format=lcov", "-instr-profile=out", build("forks", "forks.c")
-        )
+        output = run(LLVM_COV, "export", "-format=lcov", "-instr-profile=out", built)
         return next(iter(read_lcov(output.stdout).values()))
 
     export_profdata("out", env=daemon.env)
     assert lines_that_ran(stock_lines()) == {"test", "waited", "end"}
     program.unlink()
     said = shmprof("export", "--format", "profdata", "-o", "out", env=daemon.env).stderr
-    assert "cannot be repaired" in said
-    assert stock_lines()["FNDA"]["run_tests"] == 1
+    is_repaired = lines_that_ran(stock_lines()) == {"test", "waited", "end"}
+    assert (is_repaired, "cannot be repaired" in said) == (with_map, not with_map)
+    # The repair counts the call again for each of the ten children.
+    assert stock_lines()["FNDA"]["run_tests"] == (11 if with_map else 1)
 
 
 def test_the_set_up_before_ten_children_counts_once(daemon, start):

@@ -163,6 +163,7 @@ def test_a_scribbled_region_cannot_hurt_its_process(daemon, start, build):
 
 @pytest.mark.parametrize("limit", ["limit_files 3", "limit_files 4", "limit_memory 1"])
 @pytest.mark.parametrize("threaded", [False, True])
+@pytest.mark.breadth
 def test_an_attach_without_descriptors_or_address_space_fails_cleanly(
     daemon, start, limit, threaded
 ):
@@ -247,7 +248,8 @@ def test_a_region_holds_counters_and_none_of_the_data_beside_them(daemon, start,
 def test_a_set_user_id_program_ignores_the_environment(root, daemon, build, here):
     program = Path(shutil.copy(build.driver(), here))
     program.chmod(0o4755)
-    run(program, "work 1", env=daemon.env | {"SHMPROF_LOG": "log"}, user=NOBODY)
+    env = daemon.env | {"SHMPROF_LOG": "log", "SHMPROF_EVENTS_V1": "log"}
+    run(program, "attach missing,work 1", env=env, user=NOBODY)
     assert (daemon.snapshot().series, os.path.exists("log")) == ((), False)
 
 
@@ -278,4 +280,12 @@ def test_a_log_that_cannot_be_written_does_not_kill(daemon, start):
     server.process.stderr = None
     assert server("attach missing") == -errno.ENOENT
     limited = start(env={"SHMPROF_LOG": "log"}).do("limit_file_size 0")
+    assert limited("attach missing") == -errno.ENOENT
+
+
+def test_an_event_file_that_cannot_be_written_neither_kills_nor_blocks(start):
+    os.mkfifo("unread")
+    for path in ("unread", "missing/events", "/dev/full", "x" * 5000):
+        assert start(env={"SHMPROF_EVENTS_V1": path})("attach missing") == -errno.ENOENT
+    limited = start(env={"SHMPROF_EVENTS_V1": "events"}).do("limit_file_size 0")
     assert limited("attach missing") == -errno.ENOENT

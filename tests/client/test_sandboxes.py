@@ -85,6 +85,7 @@ def test_counting_and_exit_need_no_system_call(daemon, start, build, with_librar
 
 @pytest.mark.parametrize("threaded", [False, True])
 @pytest.mark.parametrize("way", ["by path", "by connection", "to a region", "to memory"])
+@pytest.mark.breadth
 def test_the_documented_system_calls_are_enough_to_attach(daemon, start, way, threaded):
     server = start().do(*["thread"] * threaded, "work 5")
     calls = OWN_CALLS + documented_calls("Any attach") + documented_calls(f"Attach {way}")

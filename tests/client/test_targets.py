@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from shmprof.profile.binary import COUNTERS, require_binary
-from tests.support.commands import run, shmprof
+from shmprof.elf.binary import COUNTERS, require_binary
+from tests.support.commands import PROGRAMS, run, shmprof
 from tests.support.compilers import CLANG, MAIN_VERSION
 from tests.support.debian import files_of
+from tests.support.gcc import export_gcda, take_gcda
+from tests.support.maps import blob_ids, digests_in
 from tests.support.stock import counters_in, export_profdata, run_stock
 
 pytestmark = pytest.mark.wide
@@ -73,6 +75,14 @@ def test_the_export_equals_the_stock_profile(daemon, build, target):
     )
 
 
+@pytest.mark.parametrize("linker", ["bfd", "lld", "mold"])
+def test_the_map_arrives(daemon, build, target, linker):
+    flags, runner = target
+    run(*runner, build.sample(*flags, f"-fuse-ld={linker}"), env=daemon.env)
+    sources = (PROGRAMS / name for name in ("sample.c", "sample_library.c"))
+    assert digests_in(daemon.snapshot()) == blob_ids(*sources)
+
+
 def test_values_from_both_sides_of_an_attach_beside_a_thread_are_kept(daemon, build, target):
     flags, runner = target
     kernel_headers = ["-idirafter/usr/include", "-idirafter/usr/include/x86_64-linux-gnu"]
@@ -103,9 +113,29 @@ def test_attaching_and_switching_beside_threads_is_exact(start_daemon, build, ta
     assert not any(daemon.snapshot().losses for daemon in daemons)
 
 
+def test_threads_are_exact_with_lanes_or_with_atomics(daemon, build, target):
+    flags, runner = target
+    program = build("racers", "racers.c", "-O2", *flags, threads=True)
+    run(*runner, program, env=daemon.env)
+    shown = shmprof("show", env=daemon.env).stdout
+    assert (daemon.calls()["contended"], "warning" in shown) == (4_000_000, False)
+    expected = "only x86-64 has lanes" if runner else "it has lanes"
+    assert expected in shmprof("doctor", program).stdout
+
+
 def test_a_plugin_is_counted(daemon, build, targets):
     for name in ("aarch64", "musl"):
         flags, runner = targets[name]
         host = build("host", "host.c", *flags)
         shmprof("run", "--name", name, "--", *runner, host, build.plugin(*flags), 3, env=daemon.env)
         assert daemon.calls(name=name)["plugin_work"] == 3
+
+
+def test_clangs_gcov_counters_give_the_stock_files(daemon, targets):
+    flags, runner = targets["aarch64"]
+    sources = [PROGRAMS / "sample.c", PROGRAMS / "sample_library.c"]
+    shmprof("cc", CLANG, "--coverage", "-O3", *flags, *sources, "-o", "sample")
+    run(*runner, "./sample")
+    stock = take_gcda()
+    run(*runner, "./sample", env=daemon.env)
+    assert (len(stock), export_gcda("--strict", env=daemon.env)[0]) == (2, stock)

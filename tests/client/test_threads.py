@@ -15,14 +15,21 @@ VARIANTS = {
     "O0": ["-O0"],
     "O2": ["-O2"],
     "atomic": ["-O2", "-DONE_FUNCTION", "-fprofile-update=atomic"],
+    "lanes": ["-O2", "-DONE_FUNCTION"],
 }
 WORKERS = [f"work{index}" for index in range(4)]
+
+
+def built(build, variant):
+    return build("threads", "threads.c", *VARIANTS[variant], threads=variant == "lanes")
 
 
 def tally(output, variant):
     counts = [int(word) for word in output.split()[:4]]
     return Counter(
-        {"work0": sum(counts)} if variant == "atomic" else dict(zip(WORKERS, counts, strict=True))
+        {"work0": sum(counts)}
+        if "-DONE_FUNCTION" in VARIANTS[variant]
+        else dict(zip(WORKERS, counts, strict=True))
     )
 
 
@@ -50,9 +57,10 @@ class Watcher(threading.Thread):
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.breadth
 def test_a_late_attach_loses_and_invents_nothing(daemon, build, variant):
     attaches = int(os.environ.get("ATTACHES", "100"))
-    program = build("threads", "threads.c", *VARIANTS[variant])
+    program = built(build, variant)
     watcher = Watcher(daemon)
     watcher.start()
     wrong, before = 0, Counter()
@@ -69,8 +77,9 @@ def test_a_late_attach_loses_and_invents_nothing(daemon, build, variant):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.breadth
 def test_after_switching_and_detaching_every_count_is_in_one_place(start_daemon, build, variant):
-    program = build("threads", "threads.c", *VARIANTS[variant])
+    program = built(build, variant)
     first, second = start_daemon("first"), start_daemon("second", backing="file")
     # More swaps than there are tags.
     steps = [first.socket, second.socket, first.socket, "detach", second.socket, "detach"] * 25
@@ -84,12 +93,13 @@ def test_after_switching_and_detaching_every_count_is_in_one_place(start_daemon,
     assert first.snapshot().losses == second.snapshot().losses == ()
 
 
-def test_a_fork_during_an_attach_counts_everything_once(daemon, build):
-    program = build("threads", "threads.c", "-O0")
+@pytest.mark.parametrize("variant", ["O0", "lanes"])
+def test_a_fork_during_an_attach_counts_everything_once(daemon, build, variant):
+    program = built(build, variant)
     expected, forks = Counter(), 0
     for _ in range(40):
         output = run(program, "fork", daemon.socket).stdout
-        expected += tally(output, "O0")
+        expected += tally(output, variant)
         forks += int(output.split()[4])
     snapshot = daemon.snapshot()
     calls = calls_in(snapshot)

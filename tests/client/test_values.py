@@ -249,6 +249,7 @@ def test_a_number_of_values_that_makes_no_sense_is_ignored_and_logged(daemon, dr
 @pytest.mark.parametrize(
     "flags", [["-static"], ["-no-pie"], ["-flto", "-fuse-ld=lld"], ["-fuse-ld=mold"]], ids=str
 )
+@pytest.mark.breadth
 def test_targets_resolve_however_the_program_is_linked(daemon, build, flags):
     run(build.driver(*flags, mode="--pgo", compiler=CLANG), "hot 90,cold 10", env=daemon.env)
     assert daemon.targets() == NINETY_TO_TEN

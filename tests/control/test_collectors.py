@@ -18,7 +18,7 @@ from tests.support.processes import calls_in
 def test_both_collectors_have_the_same_methods_and_the_page_names_them():
     def methods(kind):
         return {
-            name: [one for one in inspect.signature(method).parameters if one != "meanwhile"]
+            name: list(inspect.signature(method).parameters)
             for name, method in inspect.getmembers(kind, callable)
             if not name.startswith("_")
         }
@@ -26,6 +26,29 @@ def test_both_collectors_have_the_same_methods_and_the_page_names_them():
     assert methods(AsyncCollector) == methods(Collector)
     page = (ROOT / "docs/control.md").read_text()
     assert [name for name in methods(Collector) if f"{name}(" not in page] == []
+
+
+def test_an_operation_has_one_signature_and_one_docstring_in_both_collectors():
+    names = {name for name in vars(Collector) if not name.startswith("_")}
+    for name in names - {"connect", "window", "close"}:
+        blocking, waiting = getattr(Collector, name), getattr(AsyncCollector, name)
+        assert inspect.signature(blocking) == inspect.signature(waiting)
+        assert blocking.__doc__ and blocking.__doc__ == waiting.__doc__
+        assert inspect.iscoroutinefunction(waiting) and not inspect.iscoroutinefunction(blocking)
+    assert inspect.signature(Collector.forget).return_annotation is int
+
+
+def test_importing_the_blocking_collector_loads_neither_asyncio_nor_numpy():
+    program = "import sys; from shmprof.control import Collector; print(*sys.modules)"
+    assert not {"asyncio", "numpy"} & set(run(sys.executable, "-c", program).stdout.split())
+
+
+def test_the_blocking_collector_works_inside_an_event_loop(daemon):
+    async def main():
+        with Collector.connect(daemon.socket) as collector:
+            return collector.snapshot().series
+
+    assert asyncio.run(main()) == ()
 
 
 def test_tasks_share_one_connection_and_each_gets_its_own_answer(daemon, start):

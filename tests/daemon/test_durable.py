@@ -7,7 +7,7 @@ import sqlite3
 
 import pytest
 
-from shmprof.daemon.database import Database, StateError
+from shmprof.daemon.state.database import Database, StateError
 from shmprof.protocol.errors import RefusedError
 from shmprof.protocol.fields import Fields
 from shmprof.transport.memory import create_memfd
@@ -28,6 +28,7 @@ def database(daemon, name):
 
 
 @pytest.mark.parametrize("how", ["stop", "kill"])
+@pytest.mark.breadth
 def test_a_restart_keeps_totals_and_finds_running_processes(
     start_daemon, start, build, backing, how
 ):
@@ -235,6 +236,7 @@ DAMAGE = {
 
 @pytest.mark.parametrize("name", ["totals.db", "processes.db"])
 @pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.breadth
 def test_a_damaged_database_stops_the_start_and_is_not_touched(daemon, build, name, damage):
     run(build.driver(), "work 1", env=daemon.env)
     daemon.stop()
@@ -275,6 +277,7 @@ def test_a_migration_keeps_the_rows_and_one_that_fails_changes_nothing():
     migrated.close()
 
 
+@pytest.mark.breadth
 def test_a_short_chaos_run(build, here, backing):
     outcome = run_chaos(build.driver(), here / "chaos", backing, kills=30, seed=1)
     assert outcome.faults == []

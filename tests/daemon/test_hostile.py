@@ -54,6 +54,7 @@ def assert_only_the_liar_suffers(daemon, client, build):
 
 
 @pytest.mark.parametrize("lie", LIES)
+@pytest.mark.breadth
 def test_a_lie_in_a_region(daemon, build, lie):
     with RawClient(daemon.socket) as client:
         client.attach()
@@ -63,6 +64,7 @@ def test_a_lie_in_a_region(daemon, build, lie):
 
 @pytest.mark.parametrize("size", [0, PAGE + 8, 2 * PAGE + 8, 40 * PAGE])
 @pytest.mark.parametrize("backing", ["shm", "file"])
+@pytest.mark.breadth
 def test_a_truncated_region(start_daemon, build, backing, size):
     daemon = start_daemon(backing=backing)
     with RawClient(daemon.socket) as client:

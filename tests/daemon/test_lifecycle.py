@@ -13,6 +13,8 @@ from shmprof.protocol.errors import ShmprofError
 from tests.support.commands import ROOT, error_of, run, shmprof
 from tests.support.processes import Daemon
 
+pytestmark = pytest.mark.unforked
+
 SAMPLE = ROOT / "deploy/shmprof.toml"
 
 
@@ -49,6 +51,7 @@ def test_with_no_options_daemon_and_readers_meet_in_the_runtime_directory(here, 
 
 
 @pytest.mark.parametrize("umask", [0, 0o277])
+@pytest.mark.breadth
 def test_state_and_regions_are_private_whatever_the_umask(here, start, backing, umask):
     daemon = Daemon(here / "daemon", backing=backing).start(umask=umask)
     try:
@@ -107,7 +110,7 @@ def test_a_config_means_the_same_however_it_is_saved(data):
         ('[limits]\nregion_size = "lots"', "limits.region_size must be above zero"),
         ("[limits]\nlabels = 0", "whole number"),
         ("[retention]\nage = true", "retention.age must"),
-        ('[access]\nadmin_group = "no-such-group"', "no group on this machine"),
+        ('[access]\nadmin_group = "no-such-group"', "not a group on this machine"),
         ('backing = "disk"', "one of memfd, shm, file"),
         ("limits = 3", "must be a table"),
         ("backing = file", "line 1"),

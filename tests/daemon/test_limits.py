@@ -6,6 +6,7 @@ import os
 
 import pytest
 
+from shmprof.control import Collector
 from shmprof.protocol.errors import RefusedError
 from shmprof.protocol.messages import CLAIM, Role
 from tests.support.client import RawClient, manifest, region_bytes
@@ -26,6 +27,7 @@ from tests.support.users import as_user
     ],
     ids=lambda value: value.split()[0] if isinstance(value, str) else "",
 )
+@pytest.mark.breadth
 def test_a_request_past_a_limit_is_refused_by_that_limits_name(
     start_daemon, build, setting, request_fields, code
 ):
@@ -161,3 +163,23 @@ def test_an_attach_does_not_wait_for_a_snapshot_that_is_under_way(daemon, start,
             start(env=daemon.env).do("status", "children 1 work 1")
             pipe.write(manifest())
         assert reader.receive()[0].get("op", str) == "payload"
+
+
+def test_the_running_sums_of_what_is_stored_equal_those_of_a_fresh_start(daemon, start, build):
+    def stored():
+        with Collector.connect(daemon.socket) as collector:
+            status = collector.status()
+        return status.stored_series, status.stored_bytes
+
+    with Collector.connect(daemon.socket) as collector:
+        for name in ("kept", "forgotten", "kept"):
+            with collector.window("again"):
+                run(build.driver(), "work 300", env=daemon.env | {"SHMPROF_NAME": name})
+            daemon.wait_for_folds()
+            collector.cut("store", "place", "host")
+            collector.delivered(collector.pending("store").id)
+        collector.forget(name="forgotten")
+    before = stored()
+    daemon.stop()
+    daemon.start()
+    assert (stored(), before[0]) == (before, 1)

@@ -1,5 +1,6 @@
 """What ran between two moments."""
 
+import contextlib
 import json
 import signal
 from pathlib import Path
@@ -8,10 +9,11 @@ import pytest
 
 from shmprof.control import Collector
 from shmprof.profile.snapshot_file import load
-from tests.support.commands import NOBODY, error_of, run, shmprof
+from tests.support.commands import NOBODY, PROGRAMS, SHMPROF, error_of, run, shmprof
 from tests.support.compilers import CLANG
 from tests.support.gcc import MAIN_GCC, Gcc
 from tests.support.processes import calls_in, loss_kinds, wait_until
+from tests.support.projects import line_of
 from tests.support.stock import export_lcov, export_profdata, stock_calls
 from tests.support.users import as_user
 
@@ -39,7 +41,8 @@ def test_two_windows_are_exact_after_sigkill(daemon, start, build, window, compi
     server.kill()
     for name, calls in (("first", 3), ("second", 5)):
         functions = export_lcov("--window", name, "--strict", env=daemon.env)[0]["driver.c"]["FNDA"]
-        assert (functions["handler"], functions["setup"], functions["main"]) == (calls, 0, 0)
+        assert (functions["handler"], functions["setup"]) == (calls, 0)
+        assert daemon.calls(window=name)["main"] == 0
     assert daemon.calls()["handler"] == 2108
 
 
@@ -54,7 +57,7 @@ def test_no_line_of_a_loop_that_was_running_is_wrapped(daemon, start, build, win
         assert (file["FNDA"]["handler"], file["FNDA"]["dispatch"]) == (5, 3)
         assert max([*file["DA"].values(), *file["BRDA"].values()]) < 100
         shmprof("report", "--window", "loop", "--html", "html", env=daemon.env)
-        assert "18,446" not in "".join(page.read_text() for page in Path("html").glob("*.html"))
+        assert "18446744" not in "".join(page.read_text() for page in Path("html").glob("*.html"))
 
 
 def test_overlapping_windows_do_not_disturb_each_other(daemon, start, window):
@@ -183,6 +186,7 @@ def test_a_window_has_the_losses_that_cost_it_counts(daemon, start, build, windo
     assert loss_kinds(daemon.snapshot(window="after its end")) == []
 
 
+@pytest.mark.unforked
 def test_run_ends_as_its_command_does_and_always_stops_the_window(daemon, window):
     window("run", "fails", "--", "sh", "-c", "exit 3", status=3)
     window(
@@ -213,7 +217,7 @@ def test_a_window_that_is_not_there_is_named(daemon, words):
     [
         ["window", "start", ""],
         ["show", "--window", "w", "--pid", "1"],
-        ["show", "--window", "w", "f"],
+        ["snapshot", "--windows", "--window", "w", "-o", "f"],
     ],
 )
 def test_wrong_usage_exits_with_2(daemon, words):
@@ -293,3 +297,97 @@ def test_a_region_that_a_crash_loses_does_not_hide_later_processes(daemon, start
     run(build.driver(), "work 7", env=daemon.env)
     snapshot = daemon.snapshot(window="w")
     assert (calls_in(snapshot)["handler"], loss_kinds(snapshot)) == (7, ["unrecovered"])
+
+
+def test_a_forgotten_series_stays_a_loss_of_the_window_after_a_crash(daemon, start, build, window):
+    run(build.driver(), "work 5", env=daemon.env | {"SHMPROF_NAME": "gone"})
+    window("start", "open")
+    daemon.forget(name="gone")
+    lost = start(env=daemon.env).do("work 1")
+    daemon.kill()
+    lost.kill()
+    losses = daemon.start().snapshot(window="open").losses
+    assert ("gone", "forgotten") in [(loss.source.name, loss.kind) for loss in losses]
+
+
+@contextlib.contextmanager
+def commands_in_windows(daemon, start, *names, program):
+    """Each is the driver under a shell, in a window of its own."""
+    words = ["--", "sh", "-c", '"$0"; true', program]
+    drivers = [start(SHMPROF, "window", "run", one, *words, env=daemon.env) for one in names]
+    assert all(driver("pid") for driver in drivers)
+    yield drivers
+    for driver in drivers:
+        driver.finish()
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_commands_that_run_at_once_are_told_apart(start_daemon, start, build, restarts):
+    daemon = start_daemon(backing="file")
+    server = start(env=daemon.env).do("work 1000")
+    shmprof("window", "start", "all", env=daemon.env)
+    with commands_in_windows(daemon, start, "a", "b", program=build.driver()) as (a, b):
+        a.do("work 1", "children 2 work 10")
+        b.do("work 4")
+        daemon.wait_for_folds(left=3)
+        if restarts:
+            daemon.stop()
+            daemon.start()
+        shmprof("window", "run", "c", "--", build.driver(), "work 100", env=daemon.env)
+        server.do("work 200")
+        b.do("work 4")
+    calls = {name: daemon.calls(window=name)["handler"] for name in ("a", "b", "c", "all")}
+    assert calls == {"a": 221, "b": 208, "c": 100, "all": 329}
+    assert {one.source.labels for one in daemon.snapshot().series} == {()}
+
+
+def test_a_client_has_the_counts_of_a_server_that_runs_in_another_window(daemon, start, build):
+    with commands_in_windows(daemon, start, "server", program=build.driver()) as (server,):
+        server.do("work 100")
+        client = start(SHMPROF, "window", "run", "client", "--", "cat", env=daemon.env)
+        assert client(7) == 7
+        server.do("work 3")
+        client.finish()
+    assert daemon.calls(window="client")["handler"] == 3
+
+
+def test_a_window_has_the_commands_of_the_windows_within_it(daemon, build, window):
+    inner = [SHMPROF, "window", "run", "inner", "--", build.driver(), "work 2"]
+    window("run", "outer", "--", "sh", "-c", '"$0" "work 1" && "$@"', build.driver(), *inner)
+    assert [daemon.calls(window=name)["handler"] for name in ("inner", "outer")] == [2, 3]
+
+
+def test_forgetting_is_a_loss_in_the_window_of_a_command_that_has_ended(daemon, build, start):
+    script = '"$0" "work 5"; echo 0; read line; "$0" "work 2"'
+    words = ["window", "run", "w", "--", "sh", "-c", script, build.driver()]
+    shell = start(SHMPROF, *words, env=daemon.env)
+    wait_until(lambda: daemon.snapshot().series)
+    daemon.wait_for_folds()
+    daemon.forget(name="driver")
+    shell.finish()
+    snapshot = daemon.snapshot(window="w")
+    assert (calls_in(snapshot)["handler"], loss_kinds(snapshot)) == (2, ["forgotten"])
+
+
+def test_saved_windows_are_merged_listed_and_read_without_a_daemon(start_daemon, build):
+    for shard, steps in (("a", {"one": "work 1", "both": "work 2"}), ("b", {"both": "setup"})):
+        daemon = start_daemon(shard)
+        for name, step in steps.items():
+            shmprof("window", "run", name, "--", build.driver(), step, env=daemon.env)
+        shmprof("window", "run", f"other-{shard}", "--", build.sample(), env=daemon.env)
+        shmprof("snapshot", "--windows", "--name", "driver", "-o", shard + ".s", env=daemon.env)
+    shmprof("merge", "-o", "all", "a.s", "b.s")
+    assert {one.source.name for one in load("all").series} == {"driver"}
+
+    def which(*options):
+        listing = json.loads(shmprof("window", "list", "--json", *options, "all").stdout)
+        return {one["name"]: one.get("ran") for one in listing["windows"]}
+
+    assert sorted(which()) == ["both", "one", "other-a", "other-b"]
+    assert which("--ran", "handler") == {"one": {"handler": 1}, "both": {"handler": 2}}
+    line = f"driver.c:{line_of((PROGRAMS / 'driver.c').read_text(), ' setup(')}"
+    assert which("--ran", line) == {"both": {line: 1}}
+    assert "no window has code at" in error_of("window", "list", "--ran", "driver.c:1", "all")
+    functions = export_lcov("--window", "both", "all")[0]["driver.c"]["FNDA"]
+    assert (functions["handler"], functions["setup"]) == (2, 1)
+    assert "there is no window two in all" in error_of("show", "--window", "two", "all")

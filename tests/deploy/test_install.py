@@ -2,12 +2,15 @@
 
 import re
 import shutil
+import signal
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support.commands import NOBODY, ROOT, run
+from tests.support.commands import NOBODY, PROGRAMS, ROOT, run
+from tests.support.go import Go
+from tests.support.processes import wait_until
 
 DEMO = ROOT / "deploy/demo/demo.py"
 
@@ -27,7 +30,19 @@ def copy_of_the_checkout(destination):
 
 
 def test_the_demo():
-    assert_shows_the_right_counts(run(sys.executable, DEMO).stdout)
+    said = run(sys.executable, DEMO).stdout
+    assert_shows_the_right_counts(said)
+    assert "Coverage of" in Path(re.search(r"Open file://(\S+)", said)[1]).read_text()
+
+
+def test_the_live_demo_serves_its_page_until_it_is_interrupted(start):
+    demo = start(sys.executable, DEMO, "--live")
+    line = next(line for line in demo.process.stdout if "Open http" in line)
+    url, token = re.search(r"(http\S+)#token=(\S+)", line).groups()
+    curl = ["curl", "-s", "--noproxy", "*", "-H", f"Authorization: Bearer {token}"]
+    wait_until(lambda: "handle_get" in run(*curl, f"{url}page/index").stdout)
+    demo.process.send_signal(signal.SIGINT)
+    assert demo.finish() == (0, "")
 
 
 @pytest.mark.wide
@@ -46,6 +61,10 @@ def test_an_installed_copy_works_without_the_checkout(here, source):
     run("with space/bin/python", "-m", "pip", "install", "--no-compile", requirement)
     shutil.rmtree(checkout)
     assert_shows_the_right_counts(run(here / "with space/bin/python", DEMO).stdout)
+    installed, env = here / "with space/bin/shmprof", Go().env
+    run(installed, "go", "build", "-o", here / "driver", cwd=PROGRAMS / "go", env=env)
+    run(installed, "run", "./driver", input="work 4\n")
+    assert re.search(r" 5 +shop\.price", run(installed, "show").stdout)
 
 
 @pytest.mark.wide

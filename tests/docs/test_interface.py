@@ -3,10 +3,13 @@
 import importlib
 import re
 
+import pytest
+
 from shmprof.cli.group import COMMANDS
 from shmprof.protocol.losses import LossKind
-from tests.support import compilers, gcc, python
-from tests.support.commands import ROOT
+from shmprof.protocol.toolchains import TOOLCHAINS
+from tests.support.commands import ROOT, run
+from tests.support.release import FIRST
 from tests.toolchain.test_cc import LINKERS
 
 
@@ -31,13 +34,26 @@ def test_the_c_functions_are_those_of_the_header():
     )
 
 
-def test_the_python_names_exist():
-    rows = re.findall(r"(?m)^\| `shmprof.*", section("interface.md", "Python"))
-    assert rows
-    for name, *names in map(quoted, rows):
+def python_names(page):
+    rows = map(quoted, re.findall(r"(?m)^\| `shmprof.*", page))
+    return {module: names for module, *names in rows}
+
+
+def test_the_python_names_are_those_that_the_modules_offer():
+    listed = python_names(section("interface.md", "Python"))
+    assert listed
+    for name, names in listed.items():
         module = importlib.import_module(name)
-        assert all(hasattr(module, one) for one in names), name
-        assert names == getattr(module, "__all__", names)
+        assert (module.__all__, [one for one in names if hasattr(module, one)]) == (names, names)
+
+
+@pytest.mark.wide
+def test_every_name_of_the_first_release_is_still_listed():
+    released = run("git", "-C", ROOT, "show", f"{FIRST}:docs/interface.md").stdout
+    now = (ROOT / "docs/interface.md").read_text()
+    assert set(quoted(released)) <= set(quoted(now))
+    for module, names in python_names(released).items():
+        assert set(names) <= set(python_names(now)[module])
 
 
 def test_every_loss_is_explained():
@@ -46,12 +62,8 @@ def test_every_loss_is_explained():
 
 
 def test_what_is_said_to_be_tested_is():
-    rows = dict(re.findall(r"(?m)^\| (\w+) \| (.*) \|$", section("building.md", "What is tested")))
-    tested = {
-        "clang": [compilers.MAIN_VERSION, *compilers.OTHER_VERSIONS],
-        "GCC": [gcc.MAIN_GCC, *gcc.OTHER_GCCS],
-        "Python": python.VERSIONS,
-        "Linkers": list(LINKERS),
-    }
-    for name, versions in tested.items():
-        assert sorted(rows[name].split(", ")) == sorted(map(str, versions))
+    text = section("building.md", "What is tested")
+    rows = [f"| {one.name} | {one.span} | {', '.join(one.tested)} |" for one in TOOLCHAINS]
+    assert re.findall(r"(?m)^\| \w+ \| \d.*$", text) == rows
+    (linkers,) = re.findall(r"(?m)^\| Linkers \| (.*) \|$", text)
+    assert sorted(linkers.split(", ")) == sorted(LINKERS)

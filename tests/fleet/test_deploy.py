@@ -113,6 +113,7 @@ def test_the_units_command_pushes(daemon, build, here):
         assert calls_in(pulled())["handler"] == 3
 
 
+@pytest.mark.wide
 def test_the_guides_commands_do_what_it_says(shared_directory):
     (script,) = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/fleet.md").read_text(), re.DOTALL)
     output = run("bash", "-ec", f"trap 'kill $(jobs -p)' ERR\n{script}").stdout

@@ -64,6 +64,7 @@ def test_lines_around_forks_come_out_as_they_do_on_the_host(daemon, start):
     assert export_lcov("out") == export_lcov(env=daemon.env)
 
 
+@pytest.mark.unforked  # so that the two exports hash their strings differently
 def test_gccs_files_come_out_as_they_do_on_the_host(daemon, build):
     program = build.driver("-O1", mode="--pgo", compiler=Gcc(MAIN_GCC).cc)
     for commands in ("setup,cold 3,hot 9", "hot 5,work 2", "work 1"):  # in different orders

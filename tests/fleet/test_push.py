@@ -88,7 +88,7 @@ def test_a_crash_after_any_object_is_completed_with_the_same_bytes(daemon, start
     push(daemon.start())
     assert handled() == tally
     query = shmprof("sql", "hottest", "--engine", "duckdb", "--from", "store").stdout
-    assert ["handler", "", "calls", tally] in duckdb_rows(query)
+    assert ["handler", "", "calls", tally] in [row[:4] for row in duckdb_rows(query)]
 
 
 def test_a_host_that_is_imaged_anew_adds_to_what_it_pushed_before(daemon, build):
@@ -327,6 +327,7 @@ def test_a_manifest_that_trips_its_reader_holds_nothing_up(daemon, build, monkey
     assert duckdb_rows("SELECT kind FROM 'store/v1/losses/*/*.parquet'") == [["unlisted"]]
 
 
+@pytest.mark.wide
 def test_a_large_cut_comes_in_several_deltas(daemon):
     words = [2**50] * (1 << 21)
     for name in (b"a", b"b", b"c"):

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from shmprof.fleet.endpoint import read_token
 from shmprof.profile.snapshot_file import load
 from shmprof.protocol.errors import ShmprofError
+from shmprof.web.endpoint import read_token
 from tests.support.client import RawClient
 from tests.support.commands import NOBODY, error_of, run, shmprof
 from tests.support.debian import files_of
@@ -157,7 +157,7 @@ def test_processes_and_snapshots_by_selector_on_a_private_socket(daemon, start, 
         ("name=a&name=b", 400, "one value"),
         ("label=a", 400, "not a label"),
         ("pid=x", 400, "process id"),
-        ("pid=0", 400, "no process id"),
+        ("pid=0", 400, "not a process id"),
         ("build=xyz", 400, "hex digits"),
         ("window=%FF", 404, "there is no window"),
     ]:

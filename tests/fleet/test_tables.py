@@ -10,7 +10,7 @@ from pyarrow import parquet
 from tests.support.client import RawClient, region_bytes
 from tests.support.commands import ROOT, run, shmprof
 from tests.support.compilers import CLANG
-from tests.support.fleet import clickhouse_rows, duckdb_rows, objects_in, pulled, push
+from tests.support.fleet import duckdb_rows, objects_in, pulled, push
 from tests.support.gcc import MAIN_GCC, Gcc
 from tests.support.python import write
 
@@ -30,14 +30,11 @@ int main(int argc, char **argv) {
 """
 
 
-@pytest.fixture(params=["duckdb", pytest.param("clickhouse", marks=pytest.mark.wide)])
-def ask(request, network):
-    def ask(*arguments):
-        query = shmprof("sql", *arguments, "--engine", request.param, "--from", "store").stdout
-        assert query.replace("\n", "").isprintable()
-        return duckdb_rows(query) if request.param == "duckdb" else clickhouse_rows(network, query)
-
-    return ask
+@pytest.fixture
+def ask(ask):
+    """Only the columns of the first release. test_identity.py has the others."""
+    widths = {"hottest": 4, "never-run": 2, "changed": 6}
+    return lambda query, *options: [row[: widths[query]] for row in ask(query, *options)]
 
 
 def build_web(edit="", only="only"):

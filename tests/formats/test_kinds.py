@@ -43,7 +43,7 @@ CASES = [
     pytest.param(kind, version, marks=[] if version == MAIN_VERSION else pytest.mark.wide)
     for kind, (_, since) in KINDS.items()
     for version in (MAIN_VERSION, *OTHER_VERSIONS)
-    if version >= since
+    if version >= since and (kind, version) != ("binary correlation", 23)  # it has its own test
 ]
 
 
@@ -53,7 +53,7 @@ def program(build):
         flags = KINDS[kind][0]
         if version < 18:
             flags = flags.replace("-profile-correlate=debug-info", "-debug-info-correlate")
-        arguments = ["kinds.cpp", "-O1", *f"{flags} {more}".split()]
+        arguments = ["kinds.cpp", "-O1", "-Wl,--build-id", *f"{flags} {more}".split()]
         return build("kinds", *arguments, mode=None, compiler=f"clang++-{version}", **options)
 
     return program
@@ -67,6 +67,7 @@ def stock_merge(kind, binary, profiles, tool=LLVM_PROFDATA, output="stock.profda
 
 
 @pytest.mark.parametrize(("kind", "version"), CASES)
+@pytest.mark.breadth
 def test_each_kind_equals_the_stock_result_however_it_is_collected(daemon, program, kind, version):
     tool, stock = f"llvm-profdata-{version}", program(kind, version, stock=True)
     _, profiles = run_stock(stock, directory=".")
@@ -91,7 +92,20 @@ def test_each_kind_equals_the_stock_result_however_it_is_collected(daemon, progr
     assert contents_of("written", tool) == expected
 
 
+@pytest.mark.wide
+@pytest.mark.parametrize("version", [23])
+def test_binary_correlation_equals_the_same_build_without_it(daemon, program, version):
+    """No llvm-profdata that we can install reads the records in this version's binaries."""
+    tool = f"llvm-profdata-{version}"
+    _, profiles = run_stock(program("values", version, NO_VALUES, stock=True), directory=".")
+    run(program("binary correlation", version), env=daemon.env)
+    ours = export_profdata("ours", "--strict", env=daemon.env)
+    expected = counters_in(*profiles, tool=tool)
+    assert counters_in(ours, tool=tool) == expected
+
+
 @pytest.mark.parametrize("kind", ["values", "vtables", "context-sensitive", "mcdc", "temporal"])
+@pytest.mark.breadth
 def test_several_runs_merge_as_in_the_stock_tool(daemon, program, kind):
     for rounds in (1, 2, 700):
         _, profiles = run_stock(program(kind, stock=True), rounds, directory=".")
@@ -134,6 +148,7 @@ ALONE_OR_NOT = pytest.mark.parametrize("env", [{}, {"BESIDE_THREAD": 1}], ids=["
 
 @ALONE_OR_NOT
 @pytest.mark.parametrize("kind", [*NOT_SUMS, "temporal"])
+@pytest.mark.breadth
 def test_a_forked_child_starts_as_after_a_stock_reset(daemon, start, program, kind, env):
     parent = start(program(kind, more=NO_VALUES), env=daemon.env | env | {"FORK": 1})
     _, child = parent.answer(), parent.answer()
@@ -144,6 +159,7 @@ def test_a_forked_child_starts_as_after_a_stock_reset(daemon, start, program, ki
 
 @ALONE_OR_NOT
 @pytest.mark.parametrize("kind", NOT_SUMS)
+@pytest.mark.breadth
 def test_a_switch_starts_again_as_a_stock_reset_does(daemon, program, kind, env):
     names = {"SHMPROF_NAME": "first", "SWITCH_TO": "second"}
     run(program(kind, more=NO_VALUES), env=daemon.env | env | names)
@@ -164,7 +180,9 @@ def test_after_a_switch_a_trace_among_sums_has_the_functions_that_are_new(daemon
     assert counters_in("second") == counters_in("stock-second")
 
 
-@pytest.mark.parametrize("version", [MAIN_VERSION, pytest.param(19, marks=pytest.mark.wide)])
+@pytest.mark.parametrize(
+    "version", [MAIN_VERSION, *(pytest.param(one, marks=pytest.mark.wide) for one in (19, 23))]
+)
 def test_llvm_cov_reports_the_same_conditions_as_from_the_stock_profile(daemon, program, version):
     for rounds in (1, 4):
         _, profiles = run_stock(program("mcdc", version, stock=True), rounds, directory=".")
@@ -224,6 +242,7 @@ def test_correlation_without_a_build_id_is_refused(daemon, program):
 
 
 @pytest.mark.parametrize("other", ["context-sensitive", "entry first", "entry-only", "temporal"])
+@pytest.mark.breadth
 def test_different_kinds_are_refused_with_the_selectors_that_part_them(daemon, program, other):
     for kind in ("values", other):
         run(program(kind), env=daemon.env)

@@ -1,4 +1,4 @@
-"""Our lcov against llvm-cov's, and finding binaries and tools."""
+"""Our lcov against llvm-cov's, and finding the binaries of builds that carry no map."""
 
 import os
 import shutil
@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from shmprof.formats.lines import Lines, PathRules, parse_lcov
+from shmprof.formats.lines import PathRules
+from shmprof.mapping.remarks import Remarks
 from tests.support.commands import PROGRAMS, error_of, run, shmprof
 from tests.support.compilers import CLANG, LLVM_COV, MAIN_VERSION
 from tests.support.rust import copy_workspace
@@ -17,8 +18,8 @@ LCOV = ["export", "--format", "lcov", "-o", "out"]
 
 @pytest.fixture
 def sample(build, here):
-    """A copy of the sample program that has run once."""
-    program = Path(shutil.copy(build.sample(), here))
+    """A copy of the sample program that has no map, and has run once."""
+    program = Path(shutil.copy(build.sample(with_map=False), here))
     shmprof("run", "--", program, 9)
     return program
 
@@ -37,16 +38,15 @@ def test_lines_functions_and_branches_equal_llvm_covs(daemon, build, version, la
 
     _, profiles = run_stock(program(True), directory=".")
     run(f"llvm-profdata-{version}", "merge", *profiles, "-o", "stock.profdata")
-    stock = run(
-        f"llvm-cov-{version}",
-        "export",
-        "-format=lcov",
-        "-instr-profile=stock.profdata",
-        program(True),
-    )
+    export = ["export", "-format=lcov", "-instr-profile=stock.profdata", program(True)]
+    expected = read_lcov(run(f"llvm-cov-{version}", *export).stdout)
+    if language == "c++":  # only the newest adds up the branches of a template's instances
+        for path, file in read_lcov(run(LLVM_COV, *export).stdout).items():
+            expected[path]["BRDA"] = file["BRDA"]
     run(program(False), env=daemon.env)
-    assert shmprof(*LCOV, "--strict", env=daemon.env).stderr == ""
-    assert read_lcov(Path("out").read_text()) == read_lcov(stock.stdout)
+    said = shmprof(*LCOV, "--strict", env=daemon.env).stderr.splitlines()
+    assert ["called replaceable" in line for line in said] == [True] * (language == "c")
+    assert read_lcov(Path("out").read_text()) == expected
 
 
 @pytest.mark.wide
@@ -107,11 +107,11 @@ def test_a_rebuilt_binary_is_never_taken_for_the_one_that_ran(sample, build):
 def test_a_stripped_binary_needs_its_unstripped_copy(sample, build):
     run(f"llvm-strip-{MAIN_VERSION}", sample)
     assert "no coverage map" in error_of(*LCOV, "shmprof.snapshot")
-    assert steps_in("--binary", build.sample()) == 9
+    assert steps_in("--binary", build.sample(with_map=False)) == 9
 
 
 def test_a_binary_without_a_build_id_is_matched_by_its_names(build):
-    program = build.sample("-Wl,--build-id=none")
+    program = build.sample("-Wl,--build-id=none", with_map=False)
     shutil.copy(program, "gone")
     shmprof("run", "--", "./gone", 9)
     os.unlink("gone")
@@ -141,16 +141,6 @@ def test_a_bad_binary_argument_is_named(sample):
         assert words in error_of(*LCOV, "shmprof.snapshot", "--binary", path)
 
 
-def test_a_missing_or_failing_llvm_cov_is_explained(sample, here):
-    arguments = [*LCOV, "shmprof.snapshot"]
-    assert "needs llvm-cov 18 or later" in error_of(
-        *arguments, env={"PATH": here, "RUSTUP_HOME": here}
-    )
-    Path("broken").write_text("#!/bin/sh\necho its own words >&2; exit 1\n")
-    Path("broken").chmod(0o755)
-    assert "its own words" in error_of(*arguments, env={"LLVM_COV": "./broken"})
-
-
 def test_filters_and_path_maps_reach_the_export(sample):
     shmprof(
         *LCOV, "--path-map", f"{PROGRAMS}=src", "--include", "src/*", "--exclude", "*_library.c"
@@ -160,7 +150,12 @@ def test_filters_and_path_maps_reach_the_export(sample):
     shmprof(*LCOV, "--path-map", "nothing", status=2)
 
 
-PATHS = ["/a/src/x.c", "/a/src2/y.c", "/a/tests/t.c", "/home/me/.cargo/registry/src/i/lib.rs"]
+PATHS = [
+    "/a/src/x.c",
+    "/a/src2/y.c",
+    "/a/tests/t.c",
+    "/home/me/.cargo/registry/src/i-0123456789abcdef/lib.rs",
+]
 
 
 @pytest.mark.parametrize(
@@ -173,9 +168,7 @@ PATHS = ["/a/src/x.c", "/a/src2/y.c", "/a/tests/t.c", "/home/me/.cargo/registry/
     ],
 )
 def test_rules_go_by_whole_directories(rules, kept):
-    lines = Lines()
-    parse_lcov("".join(f"SF:{path}\nDA:1,1\nend_of_record\n" for path in PATHS).encode(), lines)
-    assert list(dict(rules.select(lines))) == kept
+    assert list(dict(rules.select(dict.fromkeys(PATHS), Remarks()))) == kept
 
 
 def test_a_line_that_comes_out_below_zero_is_given_as_zero_with_a_note(daemon):

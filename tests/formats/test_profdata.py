@@ -8,6 +8,7 @@ from shmprof.formats.export import to_profdata
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.fields import Fields, pack
 from shmprof.protocol.manifest import Manifest
+from shmprof.toolchain.flags import INCLUDE
 from tests.support.commands import PROGRAMS, error_of, run, shmprof
 from tests.support.compilers import CLANG, LLVM_PROFDATA
 from tests.support.stock import (
@@ -21,6 +22,7 @@ from tests.support.stock import (
 
 
 @pytest.mark.parametrize("mode", ["--coverage", "--pgo"])
+@pytest.mark.breadth
 def test_the_export_equals_the_stock_merge(start_daemon, build, version, backing, mode):
     daemon, tool = start_daemon(backing=backing), f"llvm-profdata-{version}"
     options = {"mode": mode, "compiler": f"clang-{version}"}
@@ -46,6 +48,15 @@ def test_the_compiler_optimises_from_it_as_from_the_stock_profile(daemon, build,
     ours = optimised(clang, "ours.profdata", PROGRAMS / "sample.c")
     assert "function_entry_count" in ours
     assert ours == optimised(clang, "stock.profdata", PROGRAMS / "sample.c")
+
+
+@pytest.mark.parametrize("mode", ["--coverage", "--pgo"])
+def test_the_compiler_takes_a_live_profile_with_no_warning(daemon, start, build, version, mode):
+    clang = f"clang-{version}"
+    start(build.driver("-O2", mode=mode, compiler=clang), env=daemon.env).do("hot 5000")
+    export_profdata("live.profdata", env=daemon.env)
+    text = optimised(clang, "live.profdata", PROGRAMS / "driver.c", f"-I{INCLUDE}")
+    assert '"function_entry_count", i64 5000' in text
 
 
 def test_it_needs_no_binary(build, here):
@@ -92,7 +103,7 @@ def test_coverage_and_pgo_counters_are_refused_with_the_selectors_that_part_them
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"raw_version": 11}, "raw profile version 11"),
+        ({"raw_version": 99}, "raw profile version 99"),
         ({"raw_version": 10 | 1 << 62}, "variant 0x4000000000000000"),
         ({"raw_version": 10 | 1 << 60}, "not those of its kind"),
         ({"counters_delta": 8}, "outside its module"),
@@ -102,6 +113,7 @@ def test_coverage_and_pgo_counters_are_refused_with_the_selectors_that_part_them
     ],
     ids=str,
 )
+@pytest.mark.breadth
 def test_a_body_that_cannot_be_read_is_refused_by_its_fault(daemon, build, changes, words):
     run(build.sample(), env=daemon.env)
     snapshot = daemon.snapshot()

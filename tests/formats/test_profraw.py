@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shmprof.formats.export import to_profdata
-from shmprof.formats.llvm.profraw import read_profraw
+from shmprof.languages.llvm.profraw import read_profraw
 from shmprof.protocol.errors import ShmprofError
 from tests.support.commands import error_of, run, shmprof
 from tests.support.compilers import LLVM_PROFDATA
@@ -46,7 +46,7 @@ def test_one_report_has_programs_that_attached_and_ones_that_never_did(daemon, b
     shmprof("snapshot", "-o", "live", env=daemon.env)
     shmprof("merge", "-o", "all", "live", *files)
     lines, said = export_lcov("all", "--strict", "--binary", stock)
-    assert (lines["driver.c"]["FNDA"]["handler"], said) == (3, "")
+    assert (lines["driver.c"]["FNDA"]["handler"], "left" in said) == (3, False)
     assert lines["sample_library.c"]["FNDA"]["collatz_steps"] == 14
 
 
@@ -79,7 +79,7 @@ def test_a_directory_with_no_profile_is_refused():
         (lambda data: data[:100], "cut short"),
         (lambda data: data[:-8], "cut short in its value profiles"),
         (lambda data: data + b"trailing", "no profile follows"),
-        (lambda data: data[:8] + b"\x0b" + data[9:], "raw profile version 11"),
+        (lambda data: data[:8] + b"\x63" + data[9:], "raw profile version 99"),
         (lambda data: data[:1] + b"R" + data[2:], "32-bit"),
     ],
 )

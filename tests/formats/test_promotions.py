@@ -25,7 +25,7 @@ def test_virtual_calls_and_copies_in_cxx(daemon, build, version):
 
 
 @pytest.mark.wide
-@pytest.mark.parametrize("version", [14, 19, MAIN_VERSION])
+@pytest.mark.parametrize("version", [14, 19, MAIN_VERSION, 23])
 def test_lua(daemon, here, version):
     lua = Lua(here, version)
     profiles = lua.profile_of_a_clean_exit(), lua.profile_of_a_kill(daemon)

@@ -9,10 +9,13 @@ from shmprof.protocol.fields import pack
 from shmprof.protocol.losses import Loss
 from shmprof.protocol.messages import Role
 from shmprof.protocol.processes import Listing, Process
-from tests.fuzz.targets import MAX_PAGES, PAGE_SIZE
+from tests.fuzz.targets import MAP_FOLLOWS, MAX_PAGES, PAGE_SIZE
 from tests.support.commands import PROGRAMS, run, shmprof
-from tests.support.compilers import MAIN_VERSION
+from tests.support.compilers import CLANG, MAIN_VERSION
 from tests.support.gcc import MAIN_GCC, Gcc
+from tests.support.generator import generate
+from tests.support.go import Go
+from tests.support.maps import unpacked_map, with_map
 
 # Between them they have value sites of every kind, traces, single bytes and a bitmap.
 FLAGS = [
@@ -55,6 +58,27 @@ def _from_python(directory):
     return load(directory / "python.snapshot")
 
 
+def _with_plain_map(directory, language, *compiler):
+    """A small generated program has macros, included files and decisions."""
+    directory = directory / f"generated-{language}"
+    units = generate(directory, "fuzz", language, 1)
+    shmprof("cc", "--coverage", *compiler, "-w", *units, "-o", directory / "program")
+    shmprof("run", "-o", directory / "snapshot", directory / "program")
+    return _beside_its_map(load(directory / "snapshot"))
+
+
+def _from_go(directory):
+    Go().ours("build", "-o", directory / "go", cwd=PROGRAMS / "go")
+    shmprof("run", "-o", directory / "go.snapshot", directory / "go", input="work 3\n")
+    return load(directory / "go.snapshot")
+
+
+def _beside_its_map(snapshot):
+    files, code = unpacked_map(snapshot)
+    counts = encode_snapshot(with_map(snapshot, b""))
+    return counts + MAP_FOLLOWS + pack({"files": files, "code": code})
+
+
 def _squeezed(region):
     pages = [region[at : at + PAGE_SIZE].rstrip(b"\0") for at in range(0, len(region), PAGE_SIZE)]
     assert len(pages) <= MAX_PAGES
@@ -64,7 +88,8 @@ def _squeezed(region):
 def make_seeds(directory):
     regions, snapshots, raws = zip(*(_run_once(directory, flags) for flags in FLAGS), strict=True)
     gcc_snapshot, gcno, gcda = _from_gcc(directory)
-    others = [gcc_snapshot, _from_python(directory)]
+    go_snapshot = _from_go(directory)
+    others = [gcc_snapshot, _from_python(directory), go_snapshot]
     source = snapshots[0].series[0].source
     loss = Loss(source, "damaged", 1.0, 2, (3,), "detail")
     return {
@@ -83,6 +108,9 @@ def make_seeds(directory):
             encode_snapshot(replace(one, losses=(loss,)))[24:] for one in [*snapshots, *others]
         ],
         "profraw": list(raws),
+        "llvm_map": [_with_plain_map(directory, "c", CLANG, "-fcoverage-mcdc")],
+        "gcc_map": [_with_plain_map(directory, "cpp", Gcc(MAIN_GCC).tool("g++"))],
+        "go_map": [_beside_its_map(go_snapshot)],
         "gcda": [gcda],
         "gcno": [gcno + gcda],
     }

@@ -14,15 +14,21 @@ from pathlib import Path
 
 import numpy as np
 
-from shmprof.formats.export import to_gcda, to_profdata, to_prometheus
-from shmprof.formats.gcov.flow import repaired
-from shmprof.formats.gcov.gcda import decode_gcda
-from shmprof.formats.gcov.notes import NotesFinder
-from shmprof.formats.gcov.stock import read_gcda
-from shmprof.formats.llvm.module import Module
-from shmprof.formats.llvm.profdata import encode_profdata
-from shmprof.formats.llvm.profile import merge_profiles
-from shmprof.formats.llvm.profraw import read_profraw
+from shmprof.formats.cobertura import encode_cobertura
+from shmprof.formats.export import to_coverprofile, to_gcda, to_lines, to_profdata, to_prometheus
+from shmprof.formats.functions import list_functions
+from shmprof.formats.lcov import encode_lcov
+from shmprof.formats.lines import PathRules
+from shmprof.languages.gcov.flow import Findings
+from shmprof.languages.gcov.gcda import decode_gcda
+from shmprof.languages.gcov.lines import count_files
+from shmprof.languages.gcov.notes import NotesFinder
+from shmprof.languages.gcov.stock import read_gcda
+from shmprof.languages.llvm.module import Module
+from shmprof.languages.llvm.profdata import encode_profdata
+from shmprof.languages.llvm.profile import merge_profiles
+from shmprof.languages.llvm.profraw import read_profraw
+from shmprof.mapping.finder import Finder
 from shmprof.profile.region_file import read_region_file
 from shmprof.profile.snapshot import merge
 from shmprof.profile.snapshot_file import SNAPSHOT_MAGIC, decode_snapshot, encode_snapshot
@@ -35,8 +41,10 @@ from shmprof.protocol.source import Selector, Source
 from shmprof.report.counts import count_lines, summarise
 from shmprof.report.processes import process_lines
 from shmprof.transport.memory import write_payload
+from tests.support.maps import packed_map, with_map
 
 PAGE_SIZE, MAX_PAGES = 4096, 64
+MAP_FOLLOWS = b"THE MAP"
 
 
 def message(data):
@@ -96,21 +104,59 @@ def gcno(data):
     with tempfile.TemporaryDirectory() as directory:
         Path(directory, "fuzz.gcno").write_bytes(notes)
         one = decode_gcda(magic + counts, f"{directory}/fuzz.gcda")
-        repaired(one, NotesFinder([]).find(one))
+        notes = NotesFinder(Finder(), {}).find(one)
+        Findings().repaired(one, notes)
+        count_files(notes.graphs, Findings().arc_counts(one, notes), range(len(notes.graphs.files)))
+
+
+def llvm_map(data, export=None):
+    """
+    The input is a snapshot, and then the parts of a map for it, which are not compressed. The map's
+    paths are put below an empty directory, so that no file is read.
+    """
+    counts, _, parts = data.partition(MAP_FOLLOWS)
+    loaded, fields = decode_snapshot(counts), Fields.unpack(parts)
+    with tempfile.TemporaryDirectory() as directory:
+        files = fields.list_of("files", list)
+        for row in (row for row in files if row and isinstance(row[0], bytes)):
+            row[0] = os.fsencode(directory) + b"/" + row[0].replace(b"..", b"__")
+        loaded = with_map(loaded, packed_map(files, fields.get("code", dict)))
+        coverage, _ = to_lines(loaded, rules=PathRules(include=[directory]))
+        if export:
+            export(loaded, PathRules(include=[directory]))
+            for functions in list_functions(loaded):
+                functions.locate()
+                functions.owners()
+    for file in coverage.values():
+        assert (file.line_rows >= 0).all() and (file.branch_rows >= 0).all()
+    encode_lcov(coverage)
+    encode_cobertura(coverage, 0)
+
+
+def gcc_map(data):
+    llvm_map(data)
+
+
+def go_map(data):
+    llvm_map(data, to_coverprofile)
 
 
 def _use(loaded):
     loaded = decode_snapshot(encode_snapshot(merge([loaded, loaded])))
-    summary = summarise(loaded, (), None)
+    summary = summarise(loaded, listings := list_functions(loaded), (), None)
     json.dumps(summary, allow_nan=False)
-    assert all(line.isprintable() for line in count_lines(loaded, summary))
+    assert all(line.isprintable() for line in count_lines(loaded, listings, summary))
     for export in (to_profdata, to_gcda, to_prometheus):
         with contextlib.suppress(ShmprofError):
             export(loaded)
 
 
 TARGETS = {
-    target.__name__: target for target in (message, manifest, region, snapshot, profraw, gcda, gcno)
+    target.__name__: target
+    for target in (
+        *(message, manifest, region, snapshot, profraw),
+        *(llvm_map, gcc_map, go_map, gcda, gcno),
+    )
 }
 
 

@@ -16,6 +16,7 @@ def seeds(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.breadth
 def test_a_changed_input_is_taken_or_refused_and_nothing_else(seeds, name):
     chance = random.Random(1)
     outcomes = set()

@@ -72,6 +72,7 @@ def compare(gcc, daemon, mode, make, runs=((),), driver="gcc", env=None):
 
 
 @pytest.mark.parametrize(("gcc", "linker", "link"), CASES, indirect=["gcc"])
+@pytest.mark.breadth
 def test_each_linker_and_kind_of_link(gcc, daemon, linker, link):
     flags = ["-O1", *gcc.linker(linker), *LINKS[link]]
 
@@ -122,6 +123,7 @@ def test_cpp_whose_inline_functions_are_in_several_objects(gcc, daemon, linker, 
     ],
     indirect=["gcc"],
 )
+@pytest.mark.breadth
 def test_every_kind_of_counter_over_three_killed_runs(gcc, daemon, kinds, when):
     mode, flags, number = {
         "arcs": ("--coverage", [], 0),

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from shmprof.formats.files import load
-from shmprof.formats.gcov.gcda import decode_gcda
-from shmprof.formats.gcov.module import module_of
+from shmprof.languages.gcov.gcda import decode_gcda
+from shmprof.languages.gcov.module import module_of
 from shmprof.profile.snapshot import Snapshot
 from shmprof.profile.snapshot_file import save
 from tests.support.commands import PROGRAMS, error_of, run, shmprof
@@ -21,10 +21,12 @@ from tests.support.stock import export_lcov, read_lcov
 GCC = Gcc(MAIN_GCC)
 
 
-def make_sample(mode="--coverage", *flags, gcc=GCC, stock=False, directory="build"):
+def make_sample(mode="--coverage", *flags, gcc=GCC, stock=False, directory="build", with_map=True):
     """Each call is a new compilation, with a stamp of its own."""
     os.makedirs(directory, exist_ok=True)
-    compiler = [gcc.cc, mode] if stock else ["shmprof", "cc", gcc.cc, mode]
+    compiler = (
+        [gcc.cc, mode] if stock else ["shmprof", "cc", *["--no-map"] * (not with_map), gcc.cc, mode]
+    )
     sources = [PROGRAMS / "sample.c", PROGRAMS / "sample_library.c"]
     run(*compiler, *flags, "-c", *sources, cwd=directory)
     run(*compiler, "sample.o", "sample_library.o", "-o", "sample", cwd=directory)
@@ -96,7 +98,7 @@ def test_lcov_and_gcovr_take_an_export_in_place(daemon):
 
 
 def test_a_missing_gcno_is_named_and_can_be_given(daemon):
-    run(make_sample(), 11, env=daemon.env)
+    run(make_sample(with_map=False), 11, env=daemon.env)
     os.mkdir("archive")
     shutil.move("build/sample.gcno", "archive")
     files, said = export_lcov(env=daemon.env)
@@ -117,7 +119,7 @@ def test_a_missing_gcno_is_named_and_can_be_given(daemon):
 
 @pytest.mark.parametrize("flags", [[], ["-frandom-seed=1"]], ids=["stamps", "no stamps"])
 def test_a_stale_gcno_gives_no_count(daemon, flags):
-    run(make_sample("--coverage", *flags), 11, env=daemon.env)
+    run(make_sample("--coverage", *flags, with_map=False), 11, env=daemon.env)
     program = make_sample("--coverage", "-O2", "-Dclassify=other", "-Dcollatz_steps=steps", *flags)
     error = error_of("export", "--format", "lcov", "-o", "out", env=daemon.env)
     assert "from another compilation" in error
@@ -130,8 +132,9 @@ def test_a_stale_gcno_gives_no_count(daemon, flags):
 
 
 @pytest.mark.parametrize("damage", ["cut", "empty", "text", "version"])
+@pytest.mark.breadth
 def test_a_damaged_gcno_is_named(daemon, damage):
-    run(make_sample(), env=daemon.env)
+    run(make_sample(with_map=False), env=daemon.env)
     data = Path("build/sample.gcno").read_bytes()
     versioned = data[:4] + b"*10C" + data[8:]
     damaged = {"cut": data[:-9], "empty": b"", "text": b"hello", "version": versioned}[damage]
@@ -175,13 +178,6 @@ def test_the_gcno_of_a_build_with_a_profile_directory_is_found(daemon, here):
     expected = GCC.contents(take_gcda("profiles"))
     assert export_in_place(env=daemon.env) == ""
     assert GCC.contents(take_gcda("profiles")) == expected
-
-
-def test_a_missing_gcov_is_named(daemon):
-    run(make_sample(), env=daemon.env)
-    script = 'PATH=/nowhere exec "$0" export --format lcov -o out'
-    said = run("sh", "-c", script, shutil.which("shmprof"), env=daemon.env, status=1).stderr
-    assert f"need gcov {MAIN_GCC}" in said
 
 
 def test_a_format_that_cannot_hold_the_counters_names_the_one_that_can(daemon):

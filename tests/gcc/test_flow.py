@@ -10,10 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shmprof.formats.export import to_gcda
-from shmprof.formats.gcov.flow import repaired
-from shmprof.formats.gcov.gcda import decode_gcda, encode_gcda
-from shmprof.formats.gcov.kinds import ARCS
-from shmprof.formats.gcov.notes import NotesFinder
+from shmprof.languages.gcov.flow import Findings
+from shmprof.languages.gcov.gcda import decode_gcda, encode_gcda
+from shmprof.languages.gcov.kinds import ARCS
+from shmprof.languages.gcov.notes import NotesFinder
+from shmprof.mapping.finder import Finder
 from tests.support.commands import PROGRAMS, run
 from tests.support.gcc import MAIN_GCC, Gcc, export_in_place, take_gcda
 
@@ -52,6 +53,7 @@ def start_busy(daemon, start):
     return start_busy
 
 
+@pytest.mark.wide
 def test_fprofile_use_takes_live_exports_and_promotes_as_from_a_stock_run(gcc, daemon, start_busy):
     Path("stop.c").write_text(
         "#include <stdlib.h>\nint __wrap_puts(const char *text) { (void)text; exit(0); }"
@@ -104,7 +106,12 @@ def stock_object(shared_directory):
     run(directory / "sample")
     gcda = directory / "sample.gcda"
     one = decode_gcda(gcda.read_bytes(), str(gcda))
-    return one, NotesFinder([]).find(one)
+    return one, NotesFinder(Finder(), {}).find(one)
+
+
+def repaired(one, notes):
+    findings = Findings()
+    return findings.repaired(one, notes), findings.repaired_names
 
 
 def test_a_flow_that_holds_is_left_alone(stock_object):

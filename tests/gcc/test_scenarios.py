@@ -154,7 +154,7 @@ def test_four_threads_in_one_function(daemon, build, gcc, atomic):
         assert (calls, said) == (4_000_000, "")
     else:
         assert 0 < calls <= 4_000_000
-        assert "-fprofile-update=atomic" in said
+        assert "--threads" in said
         assert "below zero" not in said
 
 
@@ -247,6 +247,22 @@ def test_a_call_into_a_library_is_named(daemon, start, build):
     program = build.driver("-O2", "-Wl,--no-as-needed", plugin, **options)
     start(program, env=daemon.env).do(f"load 0 {plugin}", "dispatch 0 7", "hot 2")
     assert daemon.targets() == [("plugin_work", 7), ("handler", 2)]
+
+
+@pytest.mark.parametrize(
+    "linker",
+    ["bfd", *(pytest.param(one, marks=pytest.mark.wide) for one in ("gold", "lld", "mold"))],
+)
+def test_a_program_links_against_a_library_that_needs_another(daemon, linker, here):
+    Path("inner.c").write_text("int inner(void) { return 0; }")
+    Path("outer.c").write_text("int inner(void); int outer(void) { return inner(); }")
+    Path("main.c").write_text("int outer(void); int main(void) { return outer(); }")
+    cc = ["cc", "--coverage", GCC, *Gcc(MAIN_GCC).linker(linker), "-fPIC"]
+    shmprof(*cc, "-shared", "inner.c", "-o", "inner.so")
+    shmprof(*cc, "-shared", "outer.c", here / "inner.so", "-o", "outer.so")
+    shmprof(*cc, "-rdynamic", "main.c", here / "outer.so", here / "inner.so")
+    run("./a.out", env=daemon.env)
+    assert daemon.calls() == {"inner": 1, "outer": 1, "main": 1}
 
 
 def test_a_plugin_works_in_a_host_that_is_not_instrumented(daemon, build):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shmprof.formats.llvm.kernels import KeyIndex, hash_names
+from shmprof.languages.llvm.kernels import KeyIndex, hash_names
 from shmprof.profile import kernels, values
 from shmprof.profile.arrays import starts_of
 from shmprof.profile.series import Series

@@ -12,7 +12,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shmprof.profile.output import write_output
 from shmprof.profile.rules import gather_segments
 from shmprof.profile.series import Series
 from shmprof.profile.snapshot import Snapshot, merge
@@ -21,6 +20,7 @@ from shmprof.protocol.errors import MalformedError, ShmprofError
 from shmprof.protocol.losses import Loss
 from shmprof.protocol.manifest import Manifest
 from shmprof.protocol.source import Source
+from shmprof.system.output import write_output
 from tests.support.client import manifest
 from tests.support.mounts import small_disk
 

@@ -128,6 +128,10 @@ static long children(long count, char *commands) {
         0;                                                                                         \
     })
 
+#ifdef CREW
+#include "crew.h"
+#endif
+
 static long obey(char *line) {
     char *command = strsep(&line, " "), *rest = NULL;
     long number = line ? strtol(line, &rest, 10) : 0;
@@ -155,7 +159,7 @@ static long obey(char *line) {
     ON("labels", shmprof_describe(NULL, line));
     ON("errno_kept", (errno = 77, shmprof_attach(line), errno == 77));
 
-#ifdef __clang__
+#if defined __clang__ && !defined GCOV
     ON("dump", __llvm_profile_dump());
     ON("write_file", __llvm_profile_write_file());
     ON("reset", (__llvm_profile_reset_counters(), 0));
@@ -194,6 +198,9 @@ static long obey(char *line) {
     ON("unload", dlclose(plugins[number]));
     ON("call", call_plugin(plugins[number], atol(rest)));
     ON("dispatch", TIMES(atol(rest), dispatch(dlsym(plugins[number], "plugin_work"))));
+#ifdef CREW
+    CREW_COMMANDS;
+#endif
     fprintf(stderr, "unknown command %s\n", command);
     exit(99);
 }

@@ -41,13 +41,14 @@ STATE = """
     ("arguments", "code", "words"),
     [
         ("socket='nowhere', name='other'", errno.ENOENT, "Start `shmprof daemon`"),
-        ("fd=0", errno.ENOTSOCK, "no live connection"),
+        ("fd=0", errno.ENOTSOCK, "not connected to a daemon"),
         ("socket='a', fd=0", errno.EINVAL, "Give one"),
         ("source='no_such'", errno.ENOENT, "no directory, file or package"),
         ("name='n' * 300", errno.ENAMETOOLONG, "255 bytes"),
         ("labels={'a': 'b,c'}", errno.EINVAL, "commas"),
     ],
 )
+@pytest.mark.breadth
 def test_a_failure_raises_one_clear_error_and_changes_nothing(
     execute, daemon, python, arguments, code, words
 ):
@@ -180,7 +181,7 @@ def test_a_signal_handlers_exception_and_a_full_stack_reach_the_program_as_they_
             raise TimeoutError("from the handler")
         def audit(event, arguments):
             # While shmprof reads the file, another thread takes the signal.
-            is_ours = event == "open" and sys._getframe(1).f_code.co_name == "read_source"
+            is_ours = event == "open" and sys._getframe(1).f_code.co_name == "read_source_text"
             if is_ours and arguments[0].endswith("slow.py") and next(first_time, False):
                 go.release()
                 signalled.acquire()
@@ -296,7 +297,7 @@ def test_a_tool_that_takes_only_new_threads_is_such_a_loss_too(execute, daemon, 
 
 
 @pytest.mark.wide
-@pytest.mark.parametrize("python_version", ["3.12", "3.14"])
+@pytest.mark.parametrize("python_version", ["3.12", "3.14", "3.15"])
 def test_it_names_the_tools_that_hold_its_ids(execute):
     output = execute("""
         import sys, shmprof.client as client

@@ -1,5 +1,6 @@
 """client/c/python/capi.h against each version's own headers."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,6 @@ NUMBERS = {
     "PY_NOARGS": "METH_NOARGS",
     "PY_ONE_ARG": "METH_O",
     "PY_FASTCALL": "METH_FASTCALL",
-    "PY_SLOT_EXEC": "Py_mod_exec",
     "PY_SLOT_INIT": "Py_tp_init",
     "PY_SLOT_METHODS": "Py_tp_methods",
     "PY_BASE_TYPE": "Py_TPFLAGS_BASETYPE",
@@ -48,4 +48,8 @@ def test_prototypes_numbers_and_layouts_are_pythons_own(version):
     Path("check.c").write_text("\n".join(["#include <Python.h>", "#include <capi.h>", *checks]))
     headers = programs_of(f"python={version}").parent / f"include/python{version}"
     directories = [headers, ROOT / "client/c", ROOT / "client/c/python"]
-    run("cc", "-c", "-Werror", *(f"-I{one}" for one in directories), "check.c")
+    # 3.15 has given this slot a new number, and keeps the old one for the stable ABI.
+    stable = ["#define Py_LIMITED_API 0x030b0000", "#include <Python.h>"]
+    ours = re.search(r"PY_SLOT_EXEC = (\d+)", (ROOT / "client/c/python/capi.h").read_text())[1]
+    Path("stable.c").write_text("\n".join([*stable, f'_Static_assert(Py_mod_exec == {ours}, "");']))
+    run("cc", "-c", "-Werror", *(f"-I{one}" for one in directories), "check.c", "stable.c")

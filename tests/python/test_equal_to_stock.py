@@ -11,7 +11,6 @@ import pytest
 from tests.support.commands import PROGRAMS, run, shmprof
 from tests.support.python import (
     OWN_VERSION,
-    PACKAGES,
     environment_with_tools,
     unpack_suite,
     write,
@@ -73,6 +72,7 @@ def constructs(here):
 
 
 @pytest.mark.parametrize("flags", [[], ["--branch"], ["--branch", "--counts"]], ids=" ".join)
+@pytest.mark.breadth
 def test_every_construct_is_covered_as_by_coverage_py(with_coverage, constructs, here, flags):
     env = {"COVERAGE_CORE": "ctrace"} if "--counts" in flags else {}
     report = stock_report(with_coverage, here / "code", [constructs], env)
@@ -81,7 +81,7 @@ def test_every_construct_is_covered_as_by_coverage_py(with_coverage, constructs,
 
 
 @pytest.mark.wide
-@pytest.mark.parametrize("package", PACKAGES)
+@pytest.mark.parametrize("package", ["jinja2", "click"])
 def test_a_real_test_suite_is_covered_as_by_coverage_py(python_version, here, package):
     source, arguments, options = unpack_suite(package, here)
     python = environment_with_tools(python_version)

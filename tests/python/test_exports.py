@@ -45,7 +45,7 @@ def test_an_edited_file_is_a_new_build_and_is_never_merged_with_the_old(daemon, 
     write("src/main.py", SECOND)
     measure("--label", "release=2")
     files, said = export_lcov(env=daemon.env)
-    assert (files["main.py"]["DA"], "several versions" in said) == ({1: 1, 2: 1, 3: 1, 4: 0}, True)
+    assert (files["main.py"]["DA"], "other versions" in said) == ({1: 1, 2: 1, 3: 1, 4: 0}, True)
     assert exported_lines(daemon) == {"main.py": [1, 2, 3]}
 
     files, said = export_lcov("--label", "release=1", env=daemon.env)
@@ -187,3 +187,10 @@ def test_a_damaged_body_is_named_and_crashes_no_reader(recorded, data):
         except ShmprofError as error:
             gaps.append(str(error))
     assert gaps or not any(one.kind.startswith("unreadable") for one in listed)
+
+
+def test_a_function_with_only_a_docstring_is_none_as_for_coverage_py(daemon, measure):
+    text = 'def bare():\n    "Text."\n@id\ndef wrapped():\n    "Text."\ndef short(): return 1\n'
+    write("src/main.py", text + 'def outer():\n    def inner():\n        "Text."\nbare()\n')
+    measure()
+    assert export_lcov(env=daemon.env)[0]["main.py"]["FNDA"] == {"short": 0, "outer": 0}

@@ -221,6 +221,21 @@ def test_an_attach_wakes_no_lazy_module_and_repeats_no_warning(execute, daemon):
 
 
 @pytest.mark.wide
+@pytest.mark.parametrize("python_version", ["3.15"])
+def test_an_attach_resolves_no_lazy_import(execute, daemon):
+    late = write("late.py", "print('woken')  # ran\nvalue = 1  # ran\n")
+    output = execute("""
+        exec("lazy import late; lazy from late import value")
+        from shmprof.client import attach
+        attach()
+        print("attached")
+        print(value)
+    """)
+    assert output == "attached\nwoken\n1\n"
+    assert_as_marked(daemon.snapshot(), late)
+
+
+@pytest.mark.wide
 def test_it_sees_a_greenlet_that_was_switched_out(python_version, daemon):
     program = """
         from greenlet import getcurrent, greenlet

@@ -107,6 +107,7 @@ EXTENSION = """
 
 @pytest.mark.parametrize("compiler", ["clang-22", "gcc"])
 @pytest.mark.parametrize("way", ["run", "attach"])
+@pytest.mark.breadth
 def test_python_and_its_c_extension_give_one_lcov_file(python, daemon, execute, compiler, way):
     headers = [f"-I{ROOT}/client/c", f"-I{ROOT}/client/c/python", "-D_GNU_SOURCE"]
     source = write("fast.c", EXTENSION)

@@ -66,6 +66,7 @@ POOL = """
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 @pytest.mark.parametrize("way", ["attach", "run"])
+@pytest.mark.breadth
 def test_multiprocessing_with_each_start_method(execute, python, daemon, method, way):
     if way == "attach":
         execute(POOL, method, "attach", env={"PYTHONWARNINGS": "ignore::DeprecationWarning"})
@@ -116,6 +117,7 @@ def resident(pid):
     return sum(int(status.split(f"{kind}:")[1].split()[0]) for kind in ("RssAnon", "RssShmem"))
 
 
+@pytest.mark.wide
 def test_a_thousand_recycled_workers_keep_their_totals_in_flat_memory(python, daemon, start):
     program = """
         import os, sys
@@ -155,6 +157,7 @@ def test_a_thousand_recycled_workers_keep_their_totals_in_flat_memory(python, da
 
 
 @pytest.mark.parametrize("python_version", [OWN_VERSION])
+@pytest.mark.breadth
 def test_many_files_outgrow_a_region_on_every_backing(start_daemon, start, python, backing):
     daemon = start_daemon(backing=backing)
     files = 260  # with their tables for arcs, more than a memfd's spare room

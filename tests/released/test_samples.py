@@ -52,7 +52,7 @@ def test_a_store():
     query = shmprof(
         "sql", "hottest", "--engine", "duckdb", "--from", "store", "--name", "gcc"
     ).stdout
-    assert {row[0]: row[-1] for row in duckdb_rows(query)}["handler"] == 3
+    assert {row[0]: row[3] for row in duckdb_rows(query)}["handler"] == 3
 
 
 def test_a_state_directory_with_a_region_windows_and_a_cursor(root, start_daemon):

@@ -15,7 +15,7 @@ from tests.support.gcc import MAIN_GCC, Gcc
 from tests.support.processes import wait_until
 from tests.support.python import write
 from tests.support.rust import copy_workspace
-from tests.support.stock import export_lcov, run_stock
+from tests.support.stock import export_lcov, read_lcov, run_stock
 
 GCC = Gcc(MAIN_GCC)
 KINDS = ("lines", "functions", "branches")
@@ -57,11 +57,17 @@ def llvm_cov_report(binary, profiles, *options):
     ],
     ids=str,
 )
+@pytest.mark.breadth
 def test_totals_equal_those_of_llvm_cov(daemon, build, sources):
     options = {"compiler": f"clang++-{MAIN_VERSION}" if "cpp" in sources[0] else CLANG}
     stock = build("program", *sources, stock=True, **options)
     run(build("program", *sources, **options), env=daemon.env)
     expected = llvm_cov_report(stock, run_stock(stock, directory=".")[1])
+    if sources == ["corners.c"]:  # here llvm-cov's total lacks a line that its own export lists
+        export = run(LLVM_COV, "export", "-format=lcov", "-instr-profile=stock.profdata", stock)
+        (counts,) = (file["DA"].values() for file in read_lcov(export.stdout).values())
+        for entry in expected.values():
+            entry["lines"] = sum(map(bool, counts)), len(counts)
     assert by_name(report(env=daemon.env)) == expected
 
 
@@ -91,7 +97,13 @@ def test_totals_equal_those_of_llvm_cov_for_rust_closures_and_generics(daemon):
     run("./main", env=daemon.env)
     profiles = run_stock("./stock-main", directory=".")[1]
     expected = llvm_cov_report("stock-main", profiles, "-ignore-filename-regex=library/")
-    assert by_name(report(env=daemon.env)) == expected
+    # That report counts a line once for each function on it, and the export lists it once.
+    exported = run(
+        LLVM_COV, "export", "-format=lcov", "stock-main", "-instr-profile=stock.profdata"
+    )
+    counts = read_lcov(exported.stdout)[os.path.abspath("main.rs")]["DA"].values()
+    lines = {"lines": (sum(map(bool, counts)), len(counts))}
+    assert by_name(report(env=daemon.env)) == {name: one | lines for name, one in expected.items()}
     names = {one["name"] for one in report("--by", "function", env=daemon.env)["functions"]}
     assert {"main::main", "main::twice::<u32>"} <= names
 
@@ -223,6 +235,7 @@ def never_run(*arguments, **options):
 
 @pytest.mark.parametrize("compiler", [CLANG, GCC.cc])
 @pytest.mark.parametrize("place", ["beside it", "over it"])
+@pytest.mark.breadth
 def test_a_function_that_ran_before_it_was_edited_has_run(daemon, compiler, place):
     releases = [("", "removed", ["go"]), ("\nif (value > 5) return 0;\n", "added", [])]
     for number, (edit, only_here, arguments) in enumerate(releases, 1):
@@ -234,6 +247,19 @@ def test_a_function_that_ran_before_it_was_edited_has_run(daemon, compiler, plac
     expected = ["main.c added", "main.c dead", "other.c helper", "other.c other"]
     assert never_run("--strict", env=daemon.env) == expected
     assert "4 of 7 functions never ran" in shmprof("report", "--never-run", env=daemon.env).stdout
+
+
+@pytest.mark.parametrize("names", [("server", "server"), ("shop", "billing")])
+def test_two_services_whose_binaries_share_a_name_are_both_listed(daemon, names):
+    for service, name in zip(("shop", "billing"), names, strict=True):
+        shared = "void a(void) {} void b(void) {} void c(void) {}" * (names[0] != names[1])
+        calls = "a(); b(); c();" * bool(shared)
+        text = f"{shared}\nvoid dead_in_{service}(void) {{}}\nint main(void) {{ {calls} }}"
+        shmprof(
+            "cc", "--coverage", CLANG, write(f"{service}/main.c", text), "-o", f"{service}/server"
+        )
+        run(f"{service}/server", env=daemon.env | {"SHMPROF_NAME": name})
+    assert never_run(env=daemon.env) == ["main.c dead_in_billing", "main.c dead_in_shop"]
 
 
 def test_rust_functions_are_known_again_under_other_hashes(daemon):
@@ -292,7 +318,7 @@ def test_an_older_function_that_cannot_be_named_is_a_loss(daemon):
         text = "static int helper(void) { return 0; }\n"
         text += "int main(int argc, char **argv) { return argc > 1 ? helper() : 0; }"
         source = write(f"{number}/main.c", text)
-        shmprof("cc", "--coverage", GCC.cc, source, "-o", source.with_name("app"))
+        shmprof("cc", "--coverage", "--no-map", GCC.cc, source, "-o", source.with_name("app"))
         run(source.with_name("app"), *["go"] * (number == 1), env=daemon.env)
     os.rename("1", "archive")
     assert "cannot be read whole" in report("--never-run", env=daemon.env)["losses"][0]

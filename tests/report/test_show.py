@@ -1,6 +1,7 @@
 """`shmprof show` for programs that are many series."""
 
 import json
+import re
 import sys
 
 from tests.support.commands import shmprof
@@ -29,7 +30,9 @@ def run_app(daemon, *options, name="app", work="def work(): pass"):
 
 
 def shown(daemon, *options):
+    """Without the column of last runs."""
     text = shmprof("show", *options, env=daemon.env).stdout
+    text = re.sub(r"(?m)  (LAST RUN|never|[\d-]+ [\d:]+ \S+)$", "", text)
     return [[" ".join(line.split()) for line in part.splitlines()] for part in text.split("\n\n")]
 
 

@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from shmprof.cli.top import command
-from shmprof.formats.demangling import demangle, matches
+from shmprof.mapping.demangling import demangle, matches
 from tests.support.commands import SHMPROF, error_of, run, shmprof
 from tests.support.compilers import MAIN_VERSION
 from tests.support.gcc import MAIN_GCC, Gcc
@@ -102,6 +102,7 @@ def test_on_a_terminal_it_follows_processes_and_outlasts_the_daemon(start_daemon
 
 
 @pytest.mark.parametrize("name", ["top", "report", "doctor"])
+@pytest.mark.breadth
 def test_no_color_is_honoured(daemon, spin, here, name):
     spin(daemon)
     for number, no_color in enumerate(("", "1")):

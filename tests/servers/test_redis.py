@@ -9,9 +9,15 @@ import subprocess
 import pytest
 
 from shmprof.control import Collector
+from tests.support.browser import Browser
 from tests.support.commands import environment, run, shmprof
 from tests.support.compilers import LLVM_COV
 from tests.support.debian import build_redis
+from tests.support.elsewhere import below, read_in_a_clone, stripped_in_sandbox
+from tests.support.fleet import Service
+from tests.support.genhtml import AS_STOCK
+from tests.support.oracles import NEWEST, LlvmCov, assert_same, lcov_facts
+from tests.support.processes import wait_until
 from tests.support.stock import export_lcov, export_profdata, read_lcov
 
 pytestmark = [pytest.mark.wide, pytest.mark.timeout(900), pytest.mark.xdist_group("redis")]
@@ -42,9 +48,9 @@ class Redis:
             assert self(f"SET key{number} value") == "+OK"
 
 
-@pytest.fixture
-def redis(binary, daemon):
-    command = [binary, "--port", "0", "--unixsocket", "redis.sock", "--save", ""]
+@contextlib.contextmanager
+def serving(daemon, *program):
+    command = [*program, "--port", "0", "--unixsocket", "redis.sock", "--save", ""]
     with subprocess.Popen(
         command, env=environment(**daemon.env), stdout=subprocess.PIPE, text=True
     ) as process:
@@ -53,6 +59,38 @@ def redis(binary, daemon):
                 yield server
         finally:
             process.kill()
+
+
+@pytest.fixture
+def redis(binary, daemon):
+    with serving(daemon, binary) as server:
+        yield server
+
+
+def work_in_a_sandbox(binary, daemon):
+    with serving(daemon, *stripped_in_sandbox(binary)) as server:
+        server.set_keys(100)
+        assert [server("LPUSH list a b"), server("ZADD scores 1.5 a")] == [":2", ":1"]
+        assert server("EVAL \"return #redis.call('KEYS', 'key1*')\" 0") == ":11"
+        assert server("INCR list").startswith("-WRONGTYPE")
+        assert (server("SHUTDOWN NOSAVE"), server.process.wait()) == ("", 0)
+
+
+def assert_warns_only_of_threads(said):
+    """Redis starts some for its background jobs."""
+    (warning,) = [line for line in said.splitlines() if "warning" in line]
+    assert "several threads ran on the plain counters of redis-server" in warning
+
+
+def test_a_clone_alone_gives_what_llvm_cov_gives_beside_the_build(binary, daemon):
+    work_in_a_sandbox(binary, daemon)
+    top, profile = binary.parents[1], export_profdata("redis.profdata", "--strict", env=daemon.env)
+    expected = below(top, LlvmCov(NEWEST, [profile], binary).facts())
+    text, said = read_in_a_clone(
+        daemon, top, "setGenericCommand", AS_STOCK, generated=["release.h"]
+    )
+    assert_same(lcov_facts(text), expected)
+    assert_warns_only_of_threads(said)
 
 
 def test_a_thousand_sets_show_live_and_after_kill_9(redis, binary, daemon):
@@ -101,3 +139,18 @@ def test_a_window_around_ten_lpushes_has_those_alone(redis, daemon):
     assert (calls["lpushCommand"], calls["setCommand"]) == (10, 0)
     files, _ = export_lcov("--window", "lists", env=daemon.env)
     assert max(max(file["DA"].values(), default=0) for file in files.values()) < 2**40
+
+
+def test_a_request_lights_up_in_an_open_page(redis, binary, daemon):
+    serve = ["serve", "--listen", "0", "--root", binary.parents[1]]
+    with Service(*serve, ready="page is at", env=daemon.env) as service, Browser() as browser:
+        browser.get(service.ready.split()[-1])
+        browser.link("src/").click()
+        browser.one("#search").send_keys("appendCommand")
+        browser.open_source("appendCommand")
+        assert browser.texts(".selected .count") == ["0"]
+        assert redis("APPEND key abc") == ":3"
+        wait_until(lambda: browser.texts(".selected.fresh .count") == ["1"])
+        expected = export_lcov(env=daemon.env)[0]["t_string.c"]["DA"]
+        assert browser.counts() == {line: str(count) for line, count in expected.items()}
+        assert browser.errors() == []

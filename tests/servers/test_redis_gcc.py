@@ -6,10 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.servers.test_redis import redis  # noqa: F401
+from tests.servers.test_redis import assert_warns_only_of_threads, redis, work_in_a_sandbox  # noqa: F401
 from tests.support.commands import environment, run, shmprof
-from tests.support.debian import source_of
+from tests.support.debian import redis_in_git
+from tests.support.elsewhere import below, read_in_a_clone
 from tests.support.gcc import MAIN_GCC, Gcc, export_in_place
+from tests.support.genhtml import AS_STOCK
+from tests.support.oracles import assert_same, gcov_facts, lcov_facts
 from tests.support.processes import wait_until
 from tests.support.stock import export_lcov, read_lcov
 
@@ -21,11 +24,21 @@ EXPORTS = int(os.environ.get("EXPORTS", "1"))
 
 @pytest.fixture(scope="module")
 def binary(shared_directory):
-    source = source_of("redis", shared_directory / "redis-gcc") / "src"
+    source = redis_in_git(shared_directory / "redis-gcc") / "src"
     variables = [f"CC=shmprof cc {GCC.cc}", "MALLOC=libc", "OPTIMIZATION=-O1", "DEBUG="]
     variables += ["REDIS_CFLAGS=--coverage", "REDIS_LDFLAGS=--coverage"]
     run("make", "-j2", "-C", source, "redis-server", "redis-benchmark", *variables)
     return source / "redis-server"
+
+
+def test_a_clone_alone_gives_what_gcov_gives_beside_the_build(binary, daemon):
+    work_in_a_sandbox(binary, daemon)
+    export_in_place("--strict", env=daemon.env)
+    top = binary.parents[1]
+    expected = below(top, gcov_facts(GCC, sorted(top.rglob("*.gcda"))))
+    text, said = read_in_a_clone(daemon, top, "setGenericCommand", AS_STOCK)
+    assert_same(lcov_facts(text), expected)
+    assert_warns_only_of_threads(said)
 
 
 def test_a_thousand_sets_show_live_and_after_kill_9(redis, binary, daemon):  # noqa: F811

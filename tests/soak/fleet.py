@@ -132,7 +132,7 @@ def _check(directory, network, hosts):
 
     query = network.shmprof("sql", "hottest", "--engine", "clickhouse", "--from", STORE, env=KEYS)
     rows = clickhouse_rows(network, query.stdout, KEYS)
-    assert {row[0]: row[-1] for row in rows} == {name: n for name, n in calls.items() if n}
+    assert {row[0]: row[3] for row in rows} == {name: n for name, n in calls.items() if n}
 
 
 def main(seed=0, rounds=10):

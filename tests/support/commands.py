@@ -21,17 +21,22 @@ def environment(**variables):
     return kept | {name: str(value) for name, value in variables.items()}
 
 
-def run(*command, env=None, status=0, **options):
-    """Run to the end, and check the exit status unless `status` is None."""
-    result = subprocess.run(
-        [str(word) for word in command],
-        env=environment(**(env or {})),
+def execute(command, env, **options):
+    """Most tests have `ForkServer.execute` in the place of this."""
+    return subprocess.run(
+        command,
+        env=env,
         capture_output=True,
         text=True,
         errors="surrogateescape",
         check=False,
         **({"stdin": subprocess.DEVNULL} if "input" not in options else {}) | options,
     )
+
+
+def run(*command, env=None, status=0, **options):
+    """Run to the end, and check the exit status unless `status` is None."""
+    result = execute([str(word) for word in command], environment(**(env or {})), **options)
     if status is not None:
         assert result.returncode == status, f"{command}\n{result.stdout[-3000:]}{result.stderr}"
     return result

@@ -5,10 +5,11 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from shmprof.protocol import toolchains
 from tests.support.commands import PROGRAMS, run, shmprof
 
 MAIN_VERSION = 22
-OTHER_VERSIONS = [14, 16, 19]
+OTHER_VERSIONS = [int(one) for one in toolchains.CLANG.tested if int(one) != MAIN_VERSION]
 CLANG = f"clang-{MAIN_VERSION}"
 LLVM_PROFDATA = f"llvm-profdata-{MAIN_VERSION}"
 LLVM_COV = f"llvm-cov-{MAIN_VERSION}"
@@ -18,6 +19,8 @@ STOCK_FLAGS = {
     "--pgo": ["-fprofile-generate"],
 }
 GCC_MODES = {"--coverage": ["--coverage"], "--pgo": ["-fprofile-generate", "-ftest-coverage"]}
+GCC_ATOMIC = ["-fprofile-update=atomic"]
+STOCK_ATOMIC = [*GCC_ATOMIC, "-mllvm", "-instrprof-atomic-counter-update-all"]
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,16 @@ class Builder:
     directory: Path
 
     @functools.cache  # noqa: B019 (one builder lives as long as the process)
-    def __call__(self, name, *arguments, mode="--coverage", compiler=CLANG, stock=False):
+    def __call__(
+        self,
+        name,
+        *arguments,
+        mode="--coverage",
+        compiler=CLANG,
+        stock=False,
+        threads=False,
+        with_map=True,
+    ):
         """`name` is the output's. An argument that names a file in tests/programs is that file."""
         output = self.directory / str(len(list(self.directory.iterdir()))) / name
         output.parent.mkdir(mode=0o755)
@@ -41,13 +53,19 @@ class Builder:
                 if re.search(r"(?<!clan)g(cc|\+\+)[-\d]*$", str(compiler))
                 else STOCK_FLAGS
             )
+            words += (GCC_ATOMIC if flags is GCC_MODES else STOCK_ATOMIC) * threads
             run(compiler, *flags.get(mode, []), *include, *words, "-o", output)
         else:
-            shmprof("cc", *filter(None, [mode]), compiler, *words, "-o", output)
+            options = filter(None, [mode, threads and "--threads", not with_map and "--no-map"])
+            shmprof("cc", *options, compiler, *words, "-o", output)
         return output
 
     def driver(self, *flags, **options):
         return self("driver", "driver.c", *flags, **options)
+
+    def crew(self, *flags, threads=True, **options):
+        """The driver, with the commands of crew.h."""
+        return self.driver("-DCREW", "-O1", "-w", *flags, threads=threads, **options)
 
     def sample(self, *flags, **options):
         return self("sample", "sample.c", "sample_library.c", *flags, **options)

@@ -10,7 +10,7 @@ CACHE = ROOT / ".cache" / "conda"
 
 
 @functools.cache
-def programs_of(package):
+def programs_of(package, *companions):
     """The bin directory of an environment that has `package`, given as NAME or NAME=VERSION."""
     prefix = CACHE / package.replace("=", "-")
     CACHE.mkdir(parents=True, exist_ok=True)
@@ -19,6 +19,16 @@ def programs_of(package):
         if not (prefix / "complete").exists():
             assert shutil.which("micromamba"), f"install micromamba, which fetches {package}"
             shutil.rmtree(prefix, ignore_errors=True)
-            run("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", package)
+            run(
+                "micromamba",
+                "create",
+                "-qy",
+                "-p",
+                prefix,
+                "-c",
+                "conda-forge",
+                package,
+                *companions,
+            )
             (prefix / "complete").touch()
     return prefix / "bin"

@@ -8,13 +8,14 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from shmprof.protocol.toolchains import GCC
 from shmprof.toolchain.flags import INCLUDE
 from tests.support.commands import PROGRAMS, run, shmprof
-from tests.support.compilers import GCC_MODES, MAIN_VERSION
+from tests.support.compilers import GCC_ATOMIC, GCC_MODES, MAIN_VERSION
 from tests.support.conda import programs_of
 
 MAIN_GCC = 12
-OTHER_GCCS = [11, 14, 16]
+OTHER_GCCS = [int(one) for one in GCC.tested if int(one) != MAIN_GCC]
 _FROM_DEBIAN = (11, 12)
 
 
@@ -50,7 +51,7 @@ class Gcc:
                 (directory / alias).chmod(0o755)
         return [f"-B{directory}"]
 
-    def compiler(self, mode, stock=False, driver="gcc"):
+    def compiler(self, mode, stock=False, driver="gcc", threads=False):
         """
         A function that compiles. `mode` is one of the wrapper's, or a flag of GCC's own. With a
         fixed seed, equal compilations get equal stamps.
@@ -58,9 +59,9 @@ class Gcc:
         ours = ["shmprof", "cc", mode, self.tool(driver)]
         if mode not in GCC_MODES:
             ours[2:] = self.tool(driver), mode
-        command = (
-            [self.tool(driver), *GCC_MODES.get(mode, [mode]), f"-I{INCLUDE}"] if stock else ours
-        )
+        ours[2:2] = ["--threads"] * threads
+        theirs = [self.tool(driver), *GCC_MODES.get(mode, [mode]), *GCC_ATOMIC * threads]
+        command = [*theirs, f"-I{INCLUDE}"] if stock else ours
 
         def compile(*words):
             is_source = re.compile(r"\w+\.c(pp)?").fullmatch

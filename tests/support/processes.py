@@ -63,8 +63,8 @@ class Daemon:
         self.process = None
         self.log = []
 
-    def start(self, **popen):
-        self.process = subprocess.Popen(
+    def _spawn(self, **popen):
+        return subprocess.Popen(
             [*self._prefix, SHMPROF, *self.arguments],
             env=environment(**self._env),
             stdin=subprocess.DEVNULL,
@@ -72,6 +72,9 @@ class Daemon:
             text=True,
             **popen,
         )
+
+    def start(self, **popen):
+        self.process = self._spawn(**popen)
         for line in self.process.stderr:
             self.log.append(line)
             if "listening on" in line:
@@ -96,7 +99,8 @@ class Daemon:
 
     def freeze(self):
         self.process.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
+        threads = Path(f"/proc/{self.process.pid}/task")
+        wait_until(lambda: all("(stopped)" in one.read_text() for one in threads.glob("*/status")))
 
     def thaw(self):
         self.process.send_signal(signal.SIGCONT)
@@ -123,6 +127,10 @@ class Daemon:
         return site.values
 
     def held_regions(self):
+        self.ps()  # after which it has closed its copy of each descriptor that it has sent
+        return self._open_regions()
+
+    def _open_regions(self):
         links = []
         for fd in Path(f"/proc/{self.process.pid}/fd").iterdir():
             with contextlib.suppress(FileNotFoundError):
@@ -131,7 +139,7 @@ class Daemon:
 
     def wait_for_folds(self, left=0):
         self.ps()  # so that it holds the regions that children have announced
-        wait_until(lambda: len(self.held_regions()) <= left)
+        wait_until(lambda: len(self._open_regions()) <= left)
         self.ps()  # queues behind the fold
 
     def __enter__(self):

@@ -10,11 +10,12 @@ import textwrap
 from pathlib import Path
 
 from shmprof.formats.export import to_lines, to_prometheus
+from shmprof.protocol.toolchains import PYTHON
 from tests.support.commands import ROOT, run
 from tests.support.conda import programs_of
 
 CACHE = ROOT / ".cache" / "python"
-VERSIONS = ["3.11", "3.12", "3.13", "3.14"]
+VERSIONS = PYTHON.tested
 OWN_VERSION = "{}.{}".format(*sys.version_info)
 # For an interpreter that has no shmprof installed, and whose program imports the client.
 CLIENT = {"PYTHONPATH": f"{ROOT}/client:{ROOT}/protocol"}
@@ -24,6 +25,7 @@ TOOLS = ["coverage==7.18.0", "greenlet", "gunicorn", "markupsafe", "pytest<9", "
 PACKAGES = {
     "jinja2": ("3.1.6", "src/jinja2", ["tests"]),
     "click": ("8.2.1", "src/click", ["tests", "-k", "not pager"]),  # those race with `less`
+    "pygments": ("2.19.2", "pygments", ["tests", "--ignore=tests/contrast"]),
 }
 
 

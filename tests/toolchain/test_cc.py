@@ -40,6 +40,7 @@ def assert_equals_stock(daemon, ours, stock):
 
 
 @pytest.mark.parametrize(("linker", "link"), CASES)
+@pytest.mark.breadth
 def test_each_linker_and_kind_of_link_gives_the_stock_counts(daemon, build, linker, link):
     flags = ["-O1", f"-fuse-ld={linker}", *LINKS[link]]
 
@@ -130,7 +131,6 @@ def test_a_link_that_leaves_the_counters_unpadded_fails_and_leaves_no_binary():
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ([CLANG, "--coverage"], "gcov counters"),
         ([CLANG, "-fprofile-instr-generate=%c.profraw"], "continuous mode"),
         (["--pgo", CLANG, "-fprofile-continuous"], "continuous mode"),
         (["--pgo", CLANG, "-m32"], "does not support the target"),

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from shmprof.cli.doctor import command
 from tests.client.test_sandboxes import bubblewrap
 from tests.support.commands import NOBODY, SHMPROF, run, shmprof
-from tests.support.compilers import CLANG, LLVM_COV
+from tests.support.compilers import CLANG
 from tests.support.gcc import MAIN_GCC, Gcc
 from tests.support.users import as_user
 
@@ -50,19 +50,10 @@ def test_an_unpadded_binary(build):
 
 
 @COMPILERS
-def test_no_tool_to_map_lines_with(build, compiler):
+def test_it_says_whether_a_binary_carries_its_map_and_needs_no_tool(build, compiler):
     words = ["env", "PATH=/nowhere", "RUSTUP_HOME=/nowhere", SHMPROF, "doctor"]
-    said = run(*words, build.sample(compiler=compiler), status=1).stdout
-    assert ("Install it" if compiler == CLANG else "Set GCOV") in said
-
-
-@pytest.mark.wide
-def test_an_llvm_cov_that_is_too_old(build):
-    assert (
-        "llvm-cov-14 failed"
-        in problems(build.sample(), env={"LLVM_COV": "llvm-cov-14"})["llvm-cov"]
-    )
-    assert problems(build.sample(), env={"LLVM_COV": LLVM_COV}) == {}
+    assert "map of 2 source files" in run(*words, build.sample(compiler=compiler)).stdout
+    assert "carries no map" in run(*words, build.sample(compiler=compiler, with_map=False)).stdout
 
 
 def test_what_is_no_binary(here):
@@ -79,7 +70,7 @@ def test_with_no_argument_it_follows_the_way_to_a_first_profile(start_daemon, bu
     assert "shmprof daemon" in problems()["daemon"]
     daemon = start_daemon()
     assert f"SHMPROF_SOCKET={daemon.socket}" in problems(env=daemon.env)["counts"]
-    shutil.copy(build.sample(), "sample")
+    shutil.copy(build.sample(with_map=False), "sample")
     run("./sample", env=daemon.env)
     assert problems(env=daemon.env) == {}
     os.unlink("sample")

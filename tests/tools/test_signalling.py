@@ -3,8 +3,8 @@
 import sys
 import time
 
+from shmprof.launch import signalling
 from shmprof.protocol.region import REGION_NAME
-from shmprof.tools import signalling
 from tests.support.python import write
 
 # As libshmprof's handler does, this one maps the region with the signal blocked. Then it pauses.

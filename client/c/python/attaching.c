@@ -1,12 +1,12 @@
 /* Attaching, detaching and making modules, for Python. */
-#include "attach.h"
-#include "dynamic.h"
-#include "lifecycle.h"
-#include "log.h"
+#include "core/attach.h"
+#include "core/lifecycle.h"
+#include "core/log.h"
+#include "core/process.h"
+#include "core/settings.h"
+#include "formats/dynamic/dynamic.h"
+#include "memory/region.h"
 #include "native.h"
-#include "process.h"
-#include "region.h"
-#include "settings.h"
 
 bool shmprof_serves_interpreter = true;
 
@@ -46,7 +46,7 @@ static void restore(struct shmprof_process *process, const struct description *b
 }
 
 /* With no path and no descriptor, a process that is attached stays with its daemon or region. */
-static int reach(struct shmprof_process *process, const char *path, int fd) {
+static int attach_to(struct shmprof_process *process, const char *path, int fd) {
     if (fd >= 0)
         return shmprof_attach_by_connection(process, fd);
     if (path)
@@ -54,7 +54,7 @@ static int reach(struct shmprof_process *process, const char *path, int fd) {
     if (process->region.header)
         return 0;
     if (process->given_connection >= 0 || process->given_region >= 0)
-        return shmprof_attach_as_told(process);
+        return shmprof_attach_from_env(process);
     return shmprof_attach_by_path(process, NULL);
 }
 
@@ -76,7 +76,7 @@ static int attach_as(struct shmprof_process *process, const char *path, int fd, 
     struct description before;
     int result = describe(process, name, labels, &before);
     if (result == 0)
-        result = reach(process, path, fd);
+        result = attach_to(process, path, fd);
     if (result == 0)
         result = switch_description(process);
     if (result < 0)
@@ -91,8 +91,7 @@ static int optional_bytes(PyObject *object, const char **bytes) {
     return *bytes || object == &_Py_NoneStruct;
 }
 
-static PyObject *attach(PyObject *self, PyObject *arguments) {
-    (void)self;
+PY_FUNCTION(attach, arguments) {
     const char *path, *name, *labels;
     int fd, result;
     if (!PyArg_ParseTuple(arguments, "O&iO&O&", optional_bytes, &path, &fd, optional_bytes, &name,
@@ -102,20 +101,17 @@ static PyObject *attach(PyObject *self, PyObject *arguments) {
     return Py_BuildValue("iN", -result, shmprof_py_last_line());
 }
 
-static PyObject *detach(PyObject *self, PyObject *unused) {
-    (void)self, (void)unused;
+PY_FUNCTION(detach, unused) {
     shmprof_leave_region(shmprof_self.process);
     return none();
 }
 
-static PyObject *is_waiting(PyObject *self, PyObject *unused) {
-    (void)self, (void)unused;
+PY_FUNCTION(is_waiting, unused) {
     return Py_BuildValue("(ii)", shmprof_self.process->signal != 0,
                          shmprof_self.process->retry_ms != 0);
 }
 
-static PyObject *attachment(PyObject *self, PyObject *unused) {
-    (void)self, (void)unused;
+PY_FUNCTION(attachment, unused) {
     struct shmprof_process *process = shmprof_self.process;
     if (!process->region.header)
         return none();
@@ -124,48 +120,40 @@ static PyObject *attachment(PyObject *self, PyObject *unused) {
                          process->connection.fd, process->name, process->labels);
 }
 
-static PyObject *open_module(PyObject *self, PyObject *arguments) {
-    (void)self;
-    struct shmprof_blueprint blueprint = {.format = "python"};
+PY_FUNCTION(open_module, arguments) {
+    struct shmprof_spec spec = {.format = "python"};
     struct shmprof_module *module;
     PyObject *body;
-    int counts;
-    if (!PyArg_ParseTuple(arguments, "ySpnn", &blueprint.path, &body, &counts, &blueprint.words,
-                          &blueprint.slots))
+    if (!PyArg_ParseTuple(arguments, "ySsnn", &spec.path, &body, &spec.segment, &spec.words,
+                          &spec.slots))
         return NULL;
-    blueprint.body = PyBytes_AsString(body);
-    blueprint.body_size = (size_t)PyBytes_Size(body);
-    blueprint.rule = counts ? RULE_SUM : RULE_OR;
-    without_gil(shmprof_dynamic_open(shmprof_self.process, &blueprint, &module));
+    spec.body = PyBytes_AsString(body);
+    spec.body_size = (size_t)PyBytes_Size(body);
+    without_gil(shmprof_dynamic_open(shmprof_self.process, &spec, &module));
     return shmprof_py_wrap(module);
 }
 
-static PyObject *report(PyObject *self, PyObject *arguments) {
-    (void)self;
+PY_FUNCTION(report, arguments) {
     const char *text;
     int error;
     if (!PyArg_ParseTuple(arguments, "iy", &error, &text))
         return NULL;
-    (void)shmprof_fail(shmprof_self.process, -error, "%s", text);
+    shmprof_fail(shmprof_self.process, -error, "%s", text);
     return none();
 }
 
-static PyObject *drop(PyObject *self, PyObject *unused) {
-    (void)self, (void)unused;
+PY_FUNCTION(drop, unused) {
     shmprof_dynamic_drop(shmprof_self.process);
     return none();
 }
 
-int shmprof_py_add_attaching(PyObject *native) {
-    static struct py_method functions[] = {
-        PY_METHOD("attach", attach, PY_VARARGS, NULL),
-        PY_METHOD("detach", detach, PY_NOARGS, NULL),
-        PY_METHOD("attachment", attachment, PY_NOARGS, NULL),
-        PY_METHOD("is_waiting", is_waiting, PY_NOARGS, NULL),
-        PY_METHOD("open_module", open_module, PY_VARARGS, NULL),
-        PY_METHOD("report", report, PY_VARARGS, NULL),
-        PY_METHOD("drop", drop, PY_NOARGS, NULL),
-        {NULL, NULL, 0, NULL},
-    };
-    return shmprof_py_add_functions(native, functions);
-}
+struct py_method shmprof_py_attaching[] = {
+    PY_METHOD("attach", attach, PY_VARARGS, NULL),
+    PY_METHOD("detach", detach, PY_NOARGS, NULL),
+    PY_METHOD("attachment", attachment, PY_NOARGS, NULL),
+    PY_METHOD("is_waiting", is_waiting, PY_NOARGS, NULL),
+    PY_METHOD("open_module", open_module, PY_VARARGS, NULL),
+    PY_METHOD("report", report, PY_VARARGS, NULL),
+    PY_METHOD("drop", drop, PY_NOARGS, NULL),
+    {NULL, NULL, 0, NULL},
+};

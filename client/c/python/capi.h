@@ -1,6 +1,6 @@
 /* The part of CPython's C API that the extension uses.
  *
- * One binary serves Python 3.11 to 3.14, and builds where Python's headers are not installed. Most
+ * One binary serves Python 3.11 to 3.15, and builds where Python's headers are not installed. Most
  * of this is the stable ABI; the rest is the same in those versions, or weak. A test compiles this
  * file after each version's Python.h, which checks the prototypes, the numbers and the layouts. */
 #ifndef SHMPROF_PYTHON_CAPI_H
@@ -8,7 +8,7 @@
 
 #include <sys/types.h>
 
-#include "sys.h"
+#include "core/sys.h"
 
 #ifndef Py_PYTHON_H
 typedef ssize_t Py_ssize_t;
@@ -94,7 +94,10 @@ int Py_AddPendingCall(int (*)(void *), void *);
 int Py_AtExit(void (*)(void));
 PyObject *Py_BuildValue(const char *, ...);
 int PyArg_ParseTuple(PyObject *, const char *, ...);
+char *PyByteArray_AsString(PyObject *);
+Py_ssize_t PyByteArray_Size(PyObject *);
 char *PyBytes_AsString(PyObject *);
+PyObject *PyBytes_FromStringAndSize(const char *, Py_ssize_t);
 Py_ssize_t PyBytes_Size(PyObject *);
 void *PyCapsule_GetPointer(PyObject *, const char *);
 PyObject *PyCapsule_New(void *, const char *, void (*)(PyObject *));
@@ -128,6 +131,7 @@ PyObject *PyObject_CallMethod(PyObject *, const char *, const char *, ...);
 PyObject *PyObject_GetAttrString(PyObject *, const char *);
 int PySet_Contains(PyObject *, PyObject *);
 PyThreadState *PyThreadState_Get(void);
+PyFrameObject *PyThreadState_GetFrame(PyThreadState *);
 PyObject *PyTuple_GetItem(PyObject *, Py_ssize_t);
 Py_ssize_t PyTuple_Size(PyObject *);
 PyObject *PyType_FromSpec(PyType_Spec *);
@@ -137,6 +141,7 @@ uint32_t PyUnicode_ReadChar(PyObject *, Py_ssize_t);
 
 /* Public, but not part of the stable ABI. */
 PyObject *PyCode_GetCode(PyCodeObject *);
+PyFrameObject *PyFrame_GetBack(PyFrameObject *);
 int PyFrame_GetLasti(PyFrameObject *);
 PyThreadState *PyInterpreterState_ThreadHead(PyInterpreterState *);
 void PyObject_GetArenaAllocator(PyObjectArenaAllocator *);

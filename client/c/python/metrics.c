@@ -1,5 +1,5 @@
 /* The base types of Counter and Histogram. */
-#include "metric.h"
+#include "formats/dynamic/metric.h"
 #include "native.h"
 
 struct metric {
@@ -64,8 +64,7 @@ static PyObject *outcome(int result, struct shmprof_module *metric) {
                          result == -EINVAL ? shmprof_py_last_line() : none());
 }
 
-static PyObject *open_counter(PyObject *self, PyObject *arguments) {
-    (void)self;
+PY_FUNCTION(open_counter, arguments) {
     const char *name, *labels;
     if (!PyArg_ParseTuple(arguments, "ss", &name, &labels))
         return NULL;
@@ -75,8 +74,7 @@ static PyObject *open_counter(PyObject *self, PyObject *arguments) {
     return outcome(result, metric);
 }
 
-static PyObject *open_histogram(PyObject *self, PyObject *arguments) {
-    (void)self;
+PY_FUNCTION(open_histogram, arguments) {
     const char *name, *labels;
     PyObject *given;
     if (!PyArg_ParseTuple(arguments, "ssO", &name, &labels, &given))
@@ -104,7 +102,7 @@ static int add_type(PyObject *native, const char *name, struct py_method *method
     return result;
 }
 
-int shmprof_py_add_metrics(PyObject *native) {
+int shmprof_py_add_types(PyObject *native) {
     static struct py_method counter[] = {
         PY_METHOD("inc", inc, PY_FASTCALL | PY_KEYWORDS,
                   "inc($self, /, amount=1)\n--\n\nAdd an int or a float that is not negative."),
@@ -115,13 +113,12 @@ int shmprof_py_add_metrics(PyObject *native) {
                   "observe($self, /, value)\n--\n\nCount a value in its bucket, and sum it."),
         {NULL, NULL, 0, NULL},
     };
-    static struct py_method functions[] = {
-        PY_METHOD("open_counter", open_counter, PY_VARARGS, NULL),
-        PY_METHOD("open_histogram", open_histogram, PY_VARARGS, NULL),
-        {NULL, NULL, 0, NULL},
-    };
-    if (add_type(native, "_native.Counter", counter) < 0 ||
-        add_type(native, "_native.Histogram", histogram) < 0)
-        return -1;
-    return shmprof_py_add_functions(native, functions);
+    int result = add_type(native, "_native.Counter", counter);
+    return result < 0 ? result : add_type(native, "_native.Histogram", histogram);
 }
+
+struct py_method shmprof_py_metrics[] = {
+    PY_METHOD("open_counter", open_counter, PY_VARARGS, NULL),
+    PY_METHOD("open_histogram", open_histogram, PY_VARARGS, NULL),
+    {NULL, NULL, 0, NULL},
+};

@@ -17,7 +17,7 @@ int shmprof_py_unwrap(PyObject *handle, struct shmprof_module **module) {
     return *module || handle == &_Py_NoneStruct;
 }
 
-int shmprof_py_add_functions(PyObject *native, struct py_method *functions) {
+static int add_functions(PyObject *native, struct py_method *functions) {
     int result = 0;
     for (; functions->name && result == 0; functions++) {
         PyObject *function = PyCMethod_New((PyMethodDef *)functions, NULL, NULL, NULL);
@@ -29,24 +29,20 @@ int shmprof_py_add_functions(PyObject *native, struct py_method *functions) {
 
 /* Python never unloads an extension, so the process's state lasts from here on. */
 static int prepare(PyObject *native) {
-    (void)native;
     if (!shmprof_self.process) {
         PyErr_NoMemory();
         return -1;
     }
-    store_release(&shmprof_self.process->last_line, last_line);
-    return 0;
+    store_release(&shmprof_self.process->last_line, last_line); /* pairs with shmprof_log_event */
+    if (add_functions(native, shmprof_py_attaching) || add_functions(native, shmprof_py_metrics) ||
+        add_functions(native, shmprof_py_plans) || add_functions(native, shmprof_py_recording) ||
+        add_functions(native, shmprof_py_monitoring) || add_functions(native, shmprof_py_rounds) ||
+        shmprof_py_add_types(native))
+        return -1;
+    return python_minor() == 11 ? add_functions(native, shmprof_py_tracing) : 0;
 }
 
-static struct py_slot steps[] = {
-    {PY_SLOT_EXEC, prepare},
-    {PY_SLOT_EXEC, shmprof_py_add_attaching},
-    {PY_SLOT_EXEC, shmprof_py_add_metrics},
-    {PY_SLOT_EXEC, shmprof_py_add_plans},
-    {PY_SLOT_EXEC, shmprof_py_add_monitoring},
-    {PY_SLOT_EXEC, shmprof_py_add_tracing},
-    {0, NULL},
-};
+static struct py_slot steps[] = {{PY_SLOT_EXEC, prepare}, {0, NULL}};
 
 static struct py_module definition = {.head = {1, NULL}, .name = "_native", .slots = steps};
 

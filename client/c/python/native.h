@@ -4,16 +4,18 @@
 #define SHMPROF_PYTHON_NATIVE_H
 
 #include "capi.h"
-#include "state.h"
+#include "core/state.h"
 
-/* Each part adds its functions and types to the module, and returns 0 or -1. */
-HIDDEN int shmprof_py_add_attaching(PyObject *native);
-HIDDEN int shmprof_py_add_metrics(PyObject *native);
-HIDDEN int shmprof_py_add_plans(PyObject *native);
-HIDDEN int shmprof_py_add_monitoring(PyObject *native);
-HIDDEN int shmprof_py_add_tracing(PyObject *native);
+/* The signature of a function of the extension. None of them uses its `self`. */
+#define PY_FUNCTION(name, input)                                                                   \
+    static PyObject *name(UNUSED PyObject *self, UNUSED PyObject *input)
 
-HIDDEN int shmprof_py_add_functions(PyObject *native, struct py_method *functions);
+/* The functions that each file adds to the extension. */
+HIDDEN extern struct py_method shmprof_py_attaching[], shmprof_py_metrics[], shmprof_py_plans[],
+    shmprof_py_recording[], shmprof_py_monitoring[], shmprof_py_rounds[], shmprof_py_tracing[];
+
+/* Adds Counter and Histogram to the extension. Returns 0 or -1. */
+HIDDEN int shmprof_py_add_types(PyObject *native);
 
 /* The last line of libshmprof's log. */
 HIDDEN PyObject *shmprof_py_last_line(void);
@@ -21,6 +23,10 @@ HIDDEN PyObject *shmprof_py_last_line(void);
 /* A dynamic module as Python holds it. None stands for NULL. */
 HIDDEN PyObject *shmprof_py_wrap(struct shmprof_module *module);
 HIDDEN int shmprof_py_unwrap(PyObject *handle, struct shmprof_module **module); /* for "O&" */
+
+#define for_each_thread(thread)                                                                    \
+    for (PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Get()); thread;  \
+         thread = PyThreadState_Next(thread))
 
 /* For what may wait for a daemon. */
 #define without_gil(statement)                                                                     \

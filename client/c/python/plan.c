@@ -1,8 +1,8 @@
 #include "plan.h"
 
-#include "dynamic.h"
-#include "log.h"
-#include "record.h"
+#include "core/log.h"
+#include "core/text.h"
+#include "formats/dynamic/dynamic.h"
 
 struct shmprof_measuring shmprof_measuring;
 
@@ -15,8 +15,9 @@ static int (*set_extra)(PyObject *, Py_ssize_t, void *);
 /* Stands in for the plan of code that is not measured. It is odd, and differs at each start. */
 static uintptr_t ruled_out = 1;
 
-/* Events are off while a callback runs, so the program's own code must not run then. Hence no
- * garbage is collected and no signal taken until every thread has left its callback. */
+/* Events are off while a callback runs, so the program's own code must not run then. Garbage
+ * collection is therefore disabled until every thread has left its callback, and each blocks its
+ * signals. */
 static unsigned callbacks;
 static bool was_collecting;
 
@@ -25,7 +26,7 @@ static void leave_callback(void) {
         PyGC_Enable();
 }
 
-/* The Python side keeps its own errors to itself, unless it has no stack or memory left. */
+/* The Python side handles its own errors, unless it has run out of stack or memory. */
 static bool call_back(PyObject *function, PyFrameObject *frame) {
     frame = frame ? frame : PyEval_GetFrame();
     if (!frame || !Py_IsInitialized())
@@ -43,8 +44,8 @@ static bool call_back(PyObject *function, PyFrameObject *frame) {
                     PyErr_ExceptionMatches(PyExc_MemoryError))) {
         PyErr_Clear();
         shmprof_dynamic_drop(shmprof_self.process);
-        (void)shmprof_fail(shmprof_self.process, -ENOMEM,
-                           "a call went unmeasured, since Python had no stack or memory left");
+        shmprof_fail(shmprof_self.process, -ENOMEM,
+                     "a call was not measured, because Python ran out of stack or memory");
     }
     return result;
 }
@@ -63,7 +64,7 @@ bool shmprof_plan_is_ruled_out(PyObject *code) {
     return (uintptr_t)extra_of(code) == ruled_out;
 }
 
-/* A name such as <string> is no file's. */
+/* A name such as <string> does not refer to a file. */
 static bool is_ignored(PyObject *code) {
     PyObject *name = PyObject_GetAttrString(code, "co_filename");
     bool ignored = name && (PySet_Contains(shmprof_measuring.ignored, name) > 0 ||
@@ -79,11 +80,11 @@ struct shmprof_plan *shmprof_plan_find(PyObject *code, PyFrameObject *frame) {
     void *extra = extra_of(code);
     if (as_plan(extra) || (uintptr_t)extra == ruled_out)
         return as_plan(extra);
-    uintptr_t mark = ruled_out;
+    uintptr_t no_plan = ruled_out;
     if (!is_ignored(code) && !call_back(shmprof_measuring.admit, frame))
         return NULL;
     struct shmprof_plan *plan = as_plan(extra_of(code));
-    if (!plan && set_extra(code, extra_index, (void *)mark) < 0)
+    if (!plan && set_extra(code, extra_index, (void *)no_plan) < 0)
         PyErr_Clear();
     return plan;
 }
@@ -96,19 +97,39 @@ static bool read_bytecode(struct shmprof_plan *plan) {
     return true;
 }
 
-struct shmprof_plan *shmprof_plan_meet(struct shmprof_plan *plan, PyFrameObject *frame,
-                                       bool from_its_start) {
-    PyObject *code = plan->code;
-    plan->is_met = true;
+struct shmprof_plan *shmprof_plan_of(PyObject *code) {
+    return as_plan(extra_of(code));
+}
+
+static void set_events(PyObject *code, bool on) {
     PyObject *arming = shmprof_measuring.arming;
-    if (arming != &_Py_NoneStruct)
-        Py_DecRef(PyObject_CallFunction(PyTuple_GetItem(arming, 0), "OOO",
-                                        PyTuple_GetItem(arming, 1), code,
-                                        PyTuple_GetItem(arming, 2)));
+    if (arming == &_Py_NoneStruct)
+        return;
+    long events = on ? PyLong_AsLong(PyTuple_GetItem(arming, 2)) : 0;
+    Py_DecRef(PyObject_CallFunction(PyTuple_GetItem(arming, 0), "OOl", PyTuple_GetItem(arming, 1),
+                                    code, events));
     if (PyErr_Occurred()) {
         PyErr_Clear();
         shmprof_dynamic_drop(shmprof_self.process);
     }
+}
+
+/* sys.monitoring.restart_events would also do this to other tools, and to all other code. */
+void shmprof_plan_arm_again(void) {
+    for (struct shmprof_plan *plan = plans; plan; plan = plan->next) {
+        if (plan->is_spent) {
+            plan->is_spent = false;
+            set_events(plan->code, false);
+            set_events(plan->code, true);
+        }
+    }
+}
+
+struct shmprof_plan *shmprof_plan_begin(struct shmprof_plan *plan, PyFrameObject *frame,
+                                        bool from_its_start) {
+    PyObject *code = plan->code;
+    plan->has_run = true;
+    set_events(code, true);
     if (!from_its_start && shmprof_measuring.admit)
         call_back(shmprof_measuring.was_running, frame);
     return PyErr_Occurred() ? NULL : as_plan(extra_of(code));
@@ -145,11 +166,10 @@ static void free_plan(void *extra) {
     PyMem_Free(plan);
 }
 
-static PyObject *assign(PyObject *self, PyObject *arguments) {
-    (void)self;
+PY_FUNCTION(assign, arguments) {
     struct shmprof_plan given = {NULL};
-    if (!PyArg_ParseTuple(arguments, "OO&Ili", &given.code, shmprof_py_unwrap, &given.module,
-                          &given.lines, &given.entry, &given.first_line))
+    if (!PyArg_ParseTuple(arguments, "OO&Illi", &given.code, shmprof_py_unwrap, &given.module,
+                          &given.lines, &given.entry, &given.waiting, &given.first_line))
         return NULL;
     if (!shmprof_measuring.admit || as_plan(extra_of(given.code)))
         return none();
@@ -160,13 +180,13 @@ static PyObject *assign(PyObject *self, PyObject *arguments) {
         return PyErr_NoMemory();
     *plan = given;
     plan->words = plan->module->spans[0].start;
-    plan->counts = plan->module->spans[0].rule == RULE_SUM;
+    plan->counts = shmprof_equal(plan->module->dynamic.segment, "counts");
     plan->has_arcs = plan->module->table.sites;
     plan->link = &plans;
     if ((plan->next = plans))
         plans->link = &plan->next;
     plans = plan;
-    /* Marks alone need no bytecode, since from 3.12 on a start is an event of its own. */
+    /* Rounds alone need no bytecode, since from 3.12 on a start is an event of its own. */
     bool needs_bytecode = plan->has_arcs || plan->counts || python_minor() == 11;
     if ((!needs_bytecode || read_bytecode(plan)) && set_extra(plan->code, extra_index, plan) == 0)
         return none();
@@ -174,31 +194,7 @@ static PyObject *assign(PyObject *self, PyObject *arguments) {
     return PyErr_NoMemory();
 }
 
-static PyObject *mark(PyObject *self, PyObject *arguments) {
-    (void)self;
-    struct shmprof_module *module;
-    size_t slot;
-    if (!PyArg_ParseTuple(arguments, "O&n", shmprof_py_unwrap, &module, &slot))
-        return NULL;
-    bool counts = module && module->spans[0].rule == RULE_SUM;
-    if (module && slot < (counts ? module_words(module) : module->bytes))
-        record_in(module->spans[0].start, counts, slot);
-    return none();
-}
-
-static PyObject *notice(PyObject *self, PyObject *object) {
-    (void)self;
-    PyFrameObject *frame = (PyFrameObject *)object;
-    PyObject *code = (PyObject *)PyFrame_GetCode(frame);
-    struct shmprof_plan *plan = shmprof_plan_find(code, frame);
-    if (plan && (plan = shmprof_plan_meet(plan, frame, false)) && plan->has_arcs)
-        shmprof_record_visit(plan, frame, PyFrame_GetLineNumber(frame));
-    Py_DecRef(code);
-    return PyErr_Occurred() ? NULL : none();
-}
-
-static PyObject *prepare(PyObject *self, PyObject *unused) {
-    (void)self, (void)unused;
+PY_FUNCTION(prepare, unused) {
     if (interpreter && interpreter != PyInterpreterState_Get())
         return PyErr_Format(PyExc_RuntimeError, "another interpreter of this process is measured");
     if (interpreter)
@@ -214,8 +210,7 @@ static PyObject *prepare(PyObject *self, PyObject *unused) {
     return none();
 }
 
-static PyObject *start(PyObject *self, PyObject *arguments) {
-    (void)self;
+PY_FUNCTION(start, arguments) {
     struct shmprof_measuring *measuring = &shmprof_measuring;
     PyObject *admit, *was_running, *arming, *ignored, *ops;
     if (!PyArg_ParseTuple(arguments, "OOOOS", &admit, &was_running, &arming, &ignored, &ops))
@@ -229,37 +224,30 @@ static PyObject *start(PyObject *self, PyObject *arguments) {
     return none();
 }
 
-static PyObject *stop(PyObject *self, PyObject *unused) {
-    (void)self, (void)unused;
-    PyObject *met = PyList_New(0);
+PY_FUNCTION(stop, unused) {
+    PyObject *armed = PyList_New(0);
     replace_reference(&shmprof_measuring.admit, NULL);
     ruled_out += 2;
     while (plans) {
-        if (met && plans->is_met && PyList_Append(met, plans->code) < 0)
+        if (armed && plans->has_run && PyList_Append(armed, plans->code) < 0)
             PyErr_Clear();
         set_extra(plans->code, extra_index, NULL); /* which frees it */
     }
-    return met;
+    return armed;
 }
 
 /* The threads that were in a callback are gone. */
-static PyObject *after_fork(PyObject *self, PyObject *unused) {
-    (void)self, (void)unused;
+PY_FUNCTION(after_fork, unused) {
     while (callbacks)
         leave_callback();
     return none();
 }
 
-int shmprof_py_add_plans(PyObject *native) {
-    static struct py_method functions[] = {
-        PY_METHOD("prepare", prepare, PY_NOARGS, NULL),
-        PY_METHOD("start", start, PY_VARARGS, NULL),
-        PY_METHOD("stop", stop, PY_NOARGS, NULL),
-        PY_METHOD("assign", assign, PY_VARARGS, NULL),
-        PY_METHOD("mark", mark, PY_VARARGS, NULL),
-        PY_METHOD("notice", notice, PY_ONE_ARG, NULL),
-        PY_METHOD("after_fork", after_fork, PY_NOARGS, NULL),
-        {NULL, NULL, 0, NULL},
-    };
-    return shmprof_py_add_functions(native, functions);
-}
+struct py_method shmprof_py_plans[] = {
+    PY_METHOD("prepare", prepare, PY_NOARGS, NULL),
+    PY_METHOD("start", start, PY_VARARGS, NULL),
+    PY_METHOD("stop", stop, PY_NOARGS, NULL),
+    PY_METHOD("assign", assign, PY_VARARGS, NULL),
+    PY_METHOD("after_fork", after_fork, PY_NOARGS, NULL),
+    {NULL, NULL, 0, NULL},
+};

@@ -1,5 +1,5 @@
-/* Where a code object counts. A plan hangs on the code object itself, since code from different
- * files can compare equal, and is freed with it. Python is asked once for each file. */
+/* A plan says where a code object counts. It is attached to the code object itself, since code from
+ * different files can compare equal, and is freed with it. Python is asked once per file. */
 #ifndef SHMPROF_PYTHON_PLAN_H
 #define SHMPROF_PYTHON_PLAN_H
 
@@ -29,9 +29,11 @@ struct shmprof_plan {
     struct shmprof_module *module;
     uint64_t *words;
     bool counts, has_arcs;
-    bool is_met;    /* it has been seen to run */
+    bool has_run;   /* it has been seen to run */
+    bool is_spent;  /* some of its events have been disabled in this round */
     unsigned lines; /* the file's slots for lines */
     long entry;     /* the slot for its calls, or -1 */
+    long waiting;   /* the slot for the rounds that found it on a stack, or -1 */
     int first_line;
 
     PyObject *code, *bytecode; /* the first is borrowed */
@@ -51,12 +53,18 @@ struct shmprof_measuring {
 
 HIDDEN extern struct shmprof_measuring shmprof_measuring;
 
-/* The plan of code that is running in `frame`, or in the current frame if that is NULL. NULL: the
- * code is not measured, or an exception is set, which a signal handler of the program has raised.
- * Either of these can run Python code, during which another thread may free any plan. */
+/* Returns the plan of code that runs in `frame`, or in the current frame if that is NULL. The
+ * result is NULL if the code is not measured, or if a signal handler of the program has raised an
+ * exception. Both functions can run Python code, during which another thread may free any plan. */
 HIDDEN struct shmprof_plan *shmprof_plan_find(PyObject *code, PyFrameObject *frame);
-HIDDEN struct shmprof_plan *shmprof_plan_meet(struct shmprof_plan *plan, PyFrameObject *frame,
-                                              bool from_its_start);
+HIDDEN struct shmprof_plan *shmprof_plan_begin(struct shmprof_plan *plan, PyFrameObject *frame,
+                                               bool from_its_start);
+
+/* The plan that the code has now, or NULL. */
+HIDDEN struct shmprof_plan *shmprof_plan_of(PyObject *code);
+
+/* Enables the events of every spent plan again. */
+HIDDEN void shmprof_plan_arm_again(void);
 
 /* Whether code that has no plan will never get one, so that its events can be switched off. */
 HIDDEN bool shmprof_plan_is_ruled_out(PyObject *code);

@@ -1,7 +1,7 @@
 #include "record.h"
 
-#include "dynamic.h"
-#include "log.h"
+#include "core/log.h"
+#include "formats/dynamic/dynamic.h"
 
 /* Which arcs a file has is not known in advance, so its value table serves as a hash table of them.
  * Only the holder of the GIL writes to it. Probing starts by line, to touch few pages. */
@@ -14,15 +14,14 @@ static void record_arc(const struct shmprof_plan *plan, int from, int to) {
         struct shmprof_slot *slot = &table->slots[at = at < table->sites ? at : 0];
         uint64_t found = load_relaxed(&slot->key);
         if (found == key || (!found && (compare_swap(&slot->key, &found, key) || found == key))) {
-            if (plan->counts || !load_relaxed(&slot->count))
-                count_once(&slot->count, false);
+            count_once(&slot->count, false);
             return;
         }
     }
     if (!module->dynamic.is_full) {
         module->dynamic.is_full = true;
         shmprof_dynamic_drop(module->process);
-        (void)shmprof_fail(module->process, -ENOSPC, "%s has more arcs than fit", module->path);
+        shmprof_fail(module->process, -ENOSPC, "the arc table of %s is full", module->path);
     }
 }
 
@@ -47,8 +46,8 @@ void shmprof_record_visit(struct shmprof_plan *plan, const PyFrameObject *frame,
     plan->visits[plan->visit_count++] = (struct shmprof_visit){frame, line};
 }
 
-/* The handler of a `with` has that statement's line. An exception that passes through it is not
- * the body's ordinary way out, which it would look like as an arc. */
+/* A `with` handler has that statement's line. An exception that passes through it is skipped,
+ * because its arc would look like the body's normal exit. */
 void shmprof_record_step(struct shmprof_plan *plan, PyFrameObject *frame, int line) {
     if (line <= 0 || op_at(plan, PyFrame_GetLasti(frame)) == OP_HANDLER)
         return;
@@ -74,7 +73,7 @@ void shmprof_record_leave(struct shmprof_plan *plan, const PyFrameObject *frame,
 
 void shmprof_record_onward(struct shmprof_plan *plan, int line, int offset) {
     int argument = 0;
-    for (int left = plan->size; line > 0 && left > 0; left -= 2) { /* `while True: pass` circles */
+    for (int left = plan->size; line > 0 && left > 0; left -= 2) { /* loops */
         enum shmprof_op op = op_at(plan, offset);
         int here = shmprof_plan_line(plan, offset);
         if (here > 0 && here != line) {
@@ -93,3 +92,29 @@ void shmprof_record_onward(struct shmprof_plan *plan, int line, int offset) {
         argument = op == OP_EXTENDED ? argument : 0;
     }
 }
+
+PY_FUNCTION(mark, arguments) {
+    struct shmprof_module *module;
+    size_t slot;
+    if (!PyArg_ParseTuple(arguments, "O&n", shmprof_py_unwrap, &module, &slot))
+        return NULL;
+    if (module && slot < module->dynamic.words)
+        count_once(&module->spans[0].start[slot], false);
+    return none();
+}
+
+PY_FUNCTION(notice, object) {
+    PyFrameObject *frame = (PyFrameObject *)object;
+    PyObject *code = (PyObject *)PyFrame_GetCode(frame);
+    struct shmprof_plan *plan = shmprof_plan_find(code, frame);
+    if (plan && (plan = shmprof_plan_begin(plan, frame, false)) && plan->has_arcs)
+        shmprof_record_visit(plan, frame, PyFrame_GetLineNumber(frame));
+    Py_DecRef(code);
+    return PyErr_Occurred() ? NULL : none();
+}
+
+struct py_method shmprof_py_recording[] = {
+    PY_METHOD("mark", mark, PY_VARARGS, NULL),
+    PY_METHOD("notice", notice, PY_ONE_ARG, NULL),
+    {NULL, NULL, 0, NULL},
+};

@@ -3,25 +3,17 @@
 #ifndef SHMPROF_PYTHON_RECORD_H
 #define SHMPROF_PYTHON_RECORD_H
 
+#include "memory/table.h"
 #include "plan.h"
-#include "table.h"
-
-/* A slot is a word that counts, or a byte that is set. */
-static inline void record_in(uint64_t *words, bool counts, size_t slot) {
-    if (counts)
-        count_once(&words[slot], false);
-    else
-        __atomic_store_n((uint8_t *)words + slot, 1, __ATOMIC_RELAXED);
-}
 
 static inline void record_line(const struct shmprof_plan *plan, int line) {
     if (line > 0 && (unsigned)line < plan->lines)
-        record_in(plan->words, plan->counts, (size_t)line);
+        count_once(&plan->words[line], false);
 }
 
 static inline void record_entry(const struct shmprof_plan *plan) {
     if (plan->entry >= 0)
-        record_in(plan->words, plan->counts, (size_t)plan->entry);
+        count_once(&plan->words[plan->entry], false);
 }
 
 /* These follow a frame from line to line, and are for plans that have arcs. A visit lasts from

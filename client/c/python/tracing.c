@@ -1,12 +1,13 @@
 /* The trace function for Python 3.11, which has one for each thread and no sys.monitoring. */
-#include "log.h"
-#include "process.h"
+#include "core/log.h"
+#include "core/process.h"
+#include "core/text.h"
 #include "record.h"
-#include "text.h"
+#include "rounds.h"
 
-/* What sys.gettrace returns. As a trace function, it puts `trace` in its own place. That serves
- * programs that save the trace function and set it again. */
-static PyObject *stand_in;
+/* The object that sys.gettrace returns. If a program saves it and sets it again, its first call
+ * reinstalls the C function `trace`. */
+static PyObject *tracer;
 static PyInterpreterState *traced; /* NULL: none is */
 static struct py_arena_allocator stock_allocator;
 
@@ -15,19 +16,15 @@ static struct py_thread_311 *fields_of(PyThreadState *thread) {
 }
 
 static bool is_ours(PyThreadState *thread) {
-    return stand_in && fields_of(thread)->trace_object == stand_in;
+    return tracer && fields_of(thread)->trace_object == tracer;
 }
 
 static bool has_other_tracer(PyThreadState *thread) {
     return fields_of(thread)->trace_function && !is_ours(thread);
 }
 
-#define for_each_thread(thread)                                                                    \
-    for (PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Get()); thread;  \
-         thread = PyThreadState_Next(thread))
-
-static int trace(PyObject *unused, PyFrameObject *frame, int event, PyObject *argument) {
-    (void)unused, (void)argument;
+static int trace(UNUSED PyObject *unused, PyFrameObject *frame, int event,
+                 UNUSED PyObject *argument) {
     if (event != PY_TRACE_LINE && event != PY_TRACE_CALL && event != PY_TRACE_RETURN)
         return 0;
     PyObject *code = (PyObject *)PyFrame_GetCode(frame);
@@ -38,8 +35,9 @@ static int trace(PyObject *unused, PyFrameObject *frame, int event, PyObject *ar
     int offset = event == PY_TRACE_LINE ? -1 : PyFrame_GetLasti(frame);
     bool starts = event == PY_TRACE_CALL && op_at(plan, offset) == OP_RESUME &&
                   plan->instructions[offset + 1] == 0;
-    if (!plan->is_met && !(plan = shmprof_plan_meet(plan, frame, starts)))
+    if (!plan->has_run && !(plan = shmprof_plan_begin(plan, frame, starts)))
         return PyErr_Occurred() ? -1 : 0;
+    follow_rounds();
     if (starts)
         record_entry(plan);
     if (event == PY_TRACE_LINE)
@@ -60,7 +58,7 @@ static int trace(PyObject *unused, PyFrameObject *frame, int event, PyObject *ar
  * during which the thread could end and be freed. */
 static void set_trace(PyThreadState *thread, bool on) {
     fields_of(thread)->trace_function = on ? trace : NULL;
-    replace_reference(&fields_of(thread)->trace_object, on ? stand_in : NULL);
+    replace_reference(&fields_of(thread)->trace_object, on ? tracer : NULL);
     PyThreadState_EnterTracing(thread);
     PyThreadState_LeaveTracing(thread); /* which has the interpreter look at those fields */
 }
@@ -75,8 +73,7 @@ static void *allocate_arena(void *context, size_t size) {
     return stock_allocator.allocate(context, size);
 }
 
-static PyObject *take_over(PyObject *self, PyObject *arguments) {
-    (void)self;
+PY_FUNCTION(take_over, arguments) {
     PyObject *frame, *argument;
     const char *event;
     if (!PyArg_ParseTuple(arguments, "OsO", &frame, &event, &argument))
@@ -102,9 +99,9 @@ static void report_displaced(void) {
         }
     }
     shmprof_unlock(process);
-    (void)shmprof_fail(process, -EBUSY,
-                       "sys.settrace has replaced shmprof in a thread: Python 3.11 has room for "
-                       "one trace function, and 3.12 for several");
+    shmprof_fail(process, -EBUSY,
+                 "sys.settrace has replaced shmprof in a thread: Python 3.11 has room for "
+                 "one trace function, and 3.12 for several");
 }
 
 static int check_thread(void *thread) {
@@ -117,10 +114,9 @@ static int check_thread(void *thread) {
     return 0;
 }
 
-/* The event comes before the change and does not name the new function, which may be ours again.
- * Only the main thread can be made to look afterwards. */
-static int audit(const char *event, PyObject *arguments, void *unused) {
-    (void)arguments, (void)unused;
+/* The audit event comes before the change and does not name the new function, which may be ours
+ * again. A pending call can check afterwards, but only on the main thread. */
+static int audit(const char *event, UNUSED PyObject *arguments, UNUSED void *unused) {
     if (!traced || !same_bytes("sys.settrace", event, 13))
         return 0;
     PyThreadState *thread = PyThreadState_Get();
@@ -130,8 +126,7 @@ static int audit(const char *event, PyObject *arguments, void *unused) {
     return 0;
 }
 
-static PyObject *other_tracer(PyObject *self, PyObject *unused) {
-    (void)self, (void)unused;
+PY_FUNCTION(other_tracer, unused) {
     for_each_thread(thread) {
         PyObject *object = fields_of(thread)->trace_object;
         if (has_other_tracer(thread))
@@ -160,11 +155,10 @@ static int add_hooks(void) {
     return 0;
 }
 
-static PyObject *start_tracing(PyObject *self, PyObject *function) {
-    (void)self;
-    if (!stand_in && add_hooks() < 0)
+PY_FUNCTION(start_tracing, function) {
+    if (!tracer && add_hooks() < 0)
         return NULL;
-    replace_reference(&stand_in, function);
+    replace_reference(&tracer, function);
     traced = PyInterpreterState_Get();
     for_each_thread(thread) {
         if (has_other_tracer(thread)) /* since other_tracer was asked */
@@ -175,8 +169,7 @@ static PyObject *start_tracing(PyObject *self, PyObject *function) {
     return none();
 }
 
-static PyObject *stop_tracing(PyObject *self, PyObject *unused) {
-    (void)self, (void)unused;
+PY_FUNCTION(stop_tracing, unused) {
     forget_interpreter();
     for_each_thread(thread) {
         if (is_ours(thread))
@@ -185,13 +178,10 @@ static PyObject *stop_tracing(PyObject *self, PyObject *unused) {
     return none();
 }
 
-int shmprof_py_add_tracing(PyObject *native) {
-    static struct py_method functions[] = {
-        PY_METHOD("other_tracer", other_tracer, PY_NOARGS, NULL),
-        PY_METHOD("start_tracing", start_tracing, PY_ONE_ARG, NULL),
-        PY_METHOD("stop_tracing", stop_tracing, PY_NOARGS, NULL),
-        PY_METHOD("shmprof_tracer", take_over, PY_VARARGS, NULL),
-        {NULL, NULL, 0, NULL},
-    };
-    return python_minor() == 11 ? shmprof_py_add_functions(native, functions) : 0;
-}
+struct py_method shmprof_py_tracing[] = {
+    PY_METHOD("other_tracer", other_tracer, PY_NOARGS, NULL),
+    PY_METHOD("start_tracing", start_tracing, PY_ONE_ARG, NULL),
+    PY_METHOD("stop_tracing", stop_tracing, PY_NOARGS, NULL),
+    PY_METHOD("shmprof_tracer", take_over, PY_VARARGS, NULL),
+    {NULL, NULL, 0, NULL},
+};

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def descriptor(fd: "int | HasFileno") -> int:
     number = fd if isinstance(fd, int) else fd.fileno()
     if not 0 <= number < 2**31:
-        raise AttachError(errno.EBADF, f"{number} is no descriptor", "Give an open connection.")
+        raise AttachError(errno.EBADF, f"{number} is not a descriptor", "Give an open connection.")
     return number
 
 

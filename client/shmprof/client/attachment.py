@@ -11,6 +11,7 @@ from shmprof.client.body import process_body
 from shmprof.client.errors import AttachError, log, without_errno
 from shmprof.client.hooks import Monitoring, Tracing, choose_hooks
 from shmprof.client.scope import find_roots
+from shmprof.protocol.outline import ROUND
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,15 +19,19 @@ if TYPE_CHECKING:
     from typing import Any
 
     from shmprof.client.arguments import HasFileno
+    from shmprof.client.file_table import FileTable
     from shmprof.client.scope import Sources
 
     Settings = tuple[tuple[str, ...] | None, bool, bool]  # the roots, branch and counts
 
 
 class _State:
+    """The process's current settings and hooks. Any thread may use them while it holds `lock`."""
+
     lock = RLock()
     settings: "Settings | None" = None
     hooks: Tracing | Monitoring | None = None
+    files: "FileTable | None" = None
 
 
 def _after_fork() -> None:
@@ -63,25 +68,30 @@ def attach(
     number = -1 if fd is None else descriptor(fd)
     with _State.lock:
         _attach(encode(socket), number, encode(name), encode_labels(labels), settings)
-        _pass_on(settings)
+        _pass_to_children(settings)
 
 
 def detach() -> None:
-    """Stop measuring, and leave the region. What named counters count next goes to the next one."""
+    """Stop measuring and leave the region. Later named counts go to the next region."""
     with _State.lock:
         _stop()
         children.withdraw()
         _native.detach()
 
 
+def current() -> "tuple[Settings | None, FileTable | None]":
+    """The settings and the measured files, if there are any."""
+    return _State.settings, _State.files
+
+
 def attach_child(fd: int | None, options: "dict[str, Any]") -> None:
-    """In a child of multiprocessing."""
+    """Attach a child that multiprocessing spawned. Failures are logged, not raised."""
     try:
         with _State.lock:
             number = -1 if fd is None else fd
             settings = options["settings"]
             _attach(options["socket"] or None, number, options["name"], options["labels"], settings)
-            _pass_on(settings)
+            _pass_to_children(settings)
     except AttachError as error:
         _log(error)
     finally:
@@ -90,27 +100,29 @@ def attach_child(fd: int | None, options: "dict[str, Any]") -> None:
 
 
 def attach_at_startup() -> None:
-    """As `shmprof run --python` says through the environment."""
+    """Attach with the settings that `shmprof run --python` put in the environment."""
     words = os.environ["SHMPROF_PYTHON"].split(",")
-    sources = os.environ.get("SHMPROF_PYTHON_SOURCE")
-    roots = tuple(sorted(set(map(os.path.realpath, sources.split(":"))))) if sources else None
+    source_paths = os.environ.get("SHMPROF_PYTHON_SOURCE")
+    roots = (
+        tuple(sorted(set(map(os.path.realpath, source_paths.split(":"))))) if source_paths else None
+    )
     settings = (roots, "branch" in words, "counts" in words)
     on_signal, retries = _native.is_waiting()
     try:
-        if on_signal or retries:  # libshmprof attaches, with all that has been measured by then
+        if on_signal or retries:  # libshmprof attaches later, and brings these counts along
             _start(settings, choose_hooks(*settings[1:]))
             if not on_signal:
                 _native.attach(None, -1, None, None)
             return
         _attach(None, -1, None, None, settings)
-        if os.environ.get("SHMPROF_FD"):  # which multiprocessing would close
-            _pass_on(settings)
+        if os.environ.get("SHMPROF_FD"):  # multiprocessing would close that descriptor
+            _pass_to_children(settings)
     except AttachError as error:
         _log(error)
 
 
 def _log(error: AttachError) -> None:
-    """What comes from libshmprof is in the log already."""
+    """Log the error unless it came from libshmprof, which has logged it and gives no remedy."""
     if error.remedy:
         log(error.errno, str(error))
 
@@ -139,15 +151,17 @@ def _attach(
 def _start(settings: "Settings", hooks: Tracing | Monitoring | None) -> None:
     _stop()
     program = os.fsencode(sys.executable or "python")
-    _native.open_module(program, process_body(settings[0]), False, 1, 0)
+    _native.follow_module(_native.open_module(program, process_body(settings[0]), ROUND, 1, 0))
     _State.settings, _State.hooks = settings, hooks
     if hooks is None:
         return
     try:
+        # Imported here so that a program with only named counters starts sooner.
         from shmprof.client import measuring
-        from shmprof.client.catalogue import Catalogue
+        from shmprof.client.file_table import FileTable
 
-        measuring.start(hooks, Catalogue(*settings))
+        _State.files = FileTable(*settings)
+        measuring.start(hooks, _State.files)
     except BaseException as error:
         _stop()
         if not isinstance(error, Exception):
@@ -161,11 +175,12 @@ def _start(settings: "Settings", hooks: Tracing | Monitoring | None) -> None:
 
 def _stop() -> None:
     hooks, _State.hooks, _State.settings = _State.hooks, None, None
+    _State.files = None
     if hooks:
         hooks.stop()
 
 
-def _pass_on(settings: "Settings") -> None:
+def _pass_to_children(settings: "Settings") -> None:
     if attachment := _native.attachment():
         _, socket, connection, name, labels = attachment
         options = {"socket": socket, "name": name, "labels": labels, "settings": settings}

@@ -33,8 +33,7 @@ def process_body(roots: tuple[str, ...] | None) -> bytes:
     return _body() if roots is None else _body(roots=[os.fsencode(root) for root in roots])
 
 
-def file_body(path: str, digest: bytes, outline: Outline) -> bytes:
+def file_body(path: str, top: str, digest: bytes, outline: Outline) -> bytes:
     """It names the source by its hash. The text itself may hold secrets, and stays where it is."""
-    return _body(
-        path=os.fsencode(path), digest=digest, lines=outline.lines, functions=outline.functions
-    )
+    place = {"path": os.fsencode(path), "top": os.fsencode(top)}
+    return _body(**place, digest=digest, lines=outline.lines, functions=outline.functions)

@@ -3,7 +3,7 @@
 import opcode
 from types import CodeType
 
-# In the order of enum shmprof_op, whose first kind is all the rest.
+# These follow the order of enum shmprof_op in C. Kind 0 stands for every other opcode.
 _KINDS = [
     ["CACHE"],
     ["EXTENDED_ARG"],
@@ -16,7 +16,7 @@ _KINDS = [
     + [name for name in opcode.opmap if name.startswith("POP_JUMP")],
     ["RETURN_VALUE", "RETURN_CONST"],
 ]
-# How the names start of the instructions that do not go on to the next.
+# The name prefixes of instructions that never fall through to the next one.
 _NEVER_FOLLOWED = (
     "JUMP_FORWARD",
     "JUMP_BACKWARD",
@@ -33,14 +33,14 @@ def opcode_kinds() -> bytes:
 
 
 def fingerprint(code: CodeType) -> int:
-    """Equal for code from equal text. Decorators change names and flags, so those are left out."""
+    """Equal source text gives equal hashes. Decorators change names and flags, so omit those."""
     constants = tuple(one for one in code.co_consts if type(one) is not CodeType and one == one)
     return hash((code.co_firstlineno, code.co_code, code.co_linetable, code.co_names, constants))
 
 
 def lines_leading_to(code: CodeType, offset: int) -> set[int]:
     """The lines that a frame may have run on its way to `offset`, through loops and handlers."""
-    import dis  # only a late attach comes here
+    import dis  # imported here because only a late attach needs it
 
     bytecode = dis.Bytecode(code)
     instructions = {one.offset: one for one in bytecode}

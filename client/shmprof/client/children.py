@@ -2,7 +2,8 @@
 Passing an attach on to the children that multiprocessing starts without a fork of this process.
 
 Such a child first unpickles its parent's "preparation data". One more item there attaches it,
-before it imports the main module. The environment would reach every other subprocess as well.
+before it imports the main module. An environment variable would attach every other subprocess as
+well.
 """
 
 import errno
@@ -15,7 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# The child's sys.path is not yet its parent's. Whatever goes wrong, it must go on.
+# The child does not have its parent's sys.path yet. It must keep running whatever fails here.
 _IN_THE_CHILD = """
 import sys
 own_path, sys.path = sys.path, path
@@ -28,7 +29,12 @@ except Exception:
 """
 
 
-class _Heritage:
+class _ChildAttach:
+    """
+    Attaches the child that unpickles it. It owns a duplicate of the connection, and is created and
+    closed under the attach lock.
+    """
+
     def __init__(self, options: "dict[str, Any]", connection: int) -> None:
         self._options = options
         self._fd = os.dup(connection) if connection >= 0 else None
@@ -69,19 +75,19 @@ class _Heritage:
         return exec, (_IN_THE_CHILD, names)
 
 
-_heritage: _Heritage | None = None
+_child_attach: _ChildAttach | None = None
 _is_installed = False
 
 
 def pass_on(options: "dict[str, Any]", connection: int) -> None:
     """`options` are for `attach`. Without a socket among them, children get the connection."""
-    global _heritage, _is_installed  # noqa: PLW0603
+    global _child_attach, _is_installed  # noqa: PLW0603
     withdraw()
     try:
         from multiprocessing import spawn
 
-        _heritage = _Heritage(options, -1 if options["socket"] else connection)
-    except (ImportError, OSError):  # in a sandbox where no child could start either
+        _child_attach = _ChildAttach(options, -1 if options["socket"] else connection)
+    except (ImportError, OSError):  # a sandbox that causes this could not start a child either
         return
     if _is_installed:
         return
@@ -89,14 +95,14 @@ def pass_on(options: "dict[str, Any]", connection: int) -> None:
 
     def get_preparation_data(*arguments: "Any", **keywords: "Any") -> "dict[str, Any]":
         data = stock(*arguments, **keywords)
-        return data | {"shmprof": _heritage} if _heritage else data
+        return data | {"shmprof": _child_attach} if _child_attach else data
 
     spawn.get_preparation_data = get_preparation_data
     _is_installed = True
 
 
 def withdraw() -> None:
-    global _heritage
-    heritage, _heritage = _heritage, None
-    if heritage:
-        heritage.close()
+    global _child_attach
+    previous, _child_attach = _child_attach, None
+    if previous:
+        previous.close()

@@ -1,4 +1,4 @@
-"""How a failure is told: an attach raises one error, and all else goes to SHMPROF_LOG."""
+"""A failed attach raises AttachError. Every other failure is written to SHMPROF_LOG."""
 
 from shmprof.client import _native
 from shmprof.protocol.errors import ShmprofError
@@ -16,7 +16,7 @@ class AttachError(ShmprofError):
 
 
 def without_errno(line: str) -> str:
-    """A line of libshmprof's log, as a message."""
+    """Strip the errno suffix from a line of libshmprof's log."""
     return line.rpartition(" (errno ")[0] or line
 
 
@@ -25,6 +25,6 @@ def log(errno: int, text: str) -> None:
 
 
 def record_loss(errno: int, text: str) -> None:
-    """Snapshots then have the named loss `dropped`."""
+    """Log the failure, and record the named loss `dropped` in the region."""
     _native.drop()
     log(errno, text)

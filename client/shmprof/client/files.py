@@ -6,7 +6,7 @@ from types import CodeType
 from shmprof.client import _native
 from shmprof.client.body import file_body
 from shmprof.client.bytecode import fingerprint, lines_leading_to
-from shmprof.protocol.outline import Outline, Slots, direct_lines, own_lines, walk
+from shmprof.protocol.outline import COUNTS, ROUNDS, Outline, Slots, direct_lines, own_lines, walk
 
 # A file has under two arcs for each line with code. A table is never smaller than 64 KiB.
 _ARCS_PER_LINE = 4
@@ -15,7 +15,14 @@ _ARC_UNIT = 2048
 
 class SourceFile:
     def __init__(
-        self, path: str, source: bytes, digest: bytes, module: CodeType, branch: bool, counts: bool
+        self,
+        path: str,
+        top: str,
+        source: bytes,
+        digest: bytes,
+        module: CodeType,
+        branch: bool,
+        counts: bool,
     ) -> None:
         outline = Outline(module, source)
         self._slots = Slots(len(outline.lines), len(outline.functions))
@@ -26,10 +33,10 @@ class SourceFile:
         self._module: CodeType | None = module
         self._fingerprints: set[int] = set()
         self._import_lines: set[int] = set()
-        words = self._slots.total if counts else -(-self._slots.total // 8)
         arcs = (outline.lines.count(1) * _ARCS_PER_LINE // _ARC_UNIT + 1) * _ARC_UNIT
-        body = file_body(path, digest, outline)
-        self._handle = _native.open_module(os.fsencode(path), body, counts, words, arcs * branch)
+        body = file_body(path, top, digest, outline)
+        segment, words = COUNTS if counts else ROUNDS, self._slots.total
+        self.handle = _native.open_module(os.fsencode(path), body, segment, words, arcs * branch)
 
     def condense(self) -> None:
         """Keep what is needed of the code, and let go of it."""
@@ -50,16 +57,16 @@ class SourceFile:
 
     def adopt(self, outer: CodeType) -> None:
         """From now on the code, and all that is nested in it, counts here."""
-        lines, calls = len(self._slots.ran), self._slots.calls
+        lines, calls, waiting = len(self._slots.ran), self._slots.calls, self._slots.waiting
         for code, _ in walk(outer):
             number = self._number_of(code)
-            entry = -1 if number is None else calls[number]
-            _native.assign(code, self._handle, lines, entry, code.co_firstlineno)
+            slots = (-1, -1) if number is None else (calls[number], waiting[number])
+            _native.assign(code, self.handle, lines, *slots, code.co_firstlineno)
 
     def _mark_unknown(self, lines: "set[int] | range") -> None:
         for line in lines:
             if line < len(self._slots.unknown):
-                _native.mark(self._handle, self._slots.unknown[line])
+                _native.mark(self.handle, self._slots.unknown[line])
 
     def mark_imported(self) -> None:
         """Its import was not seen."""
@@ -72,7 +79,7 @@ class SourceFile:
         last, in_classes = max(lines, default=0), direct_lines(code) - own_lines(code)
         self._mark_unknown(lines | {line for line in in_classes if line < last})
         if (number := self._number_of(code)) is not None:
-            _native.mark(self._handle, self._slots.was_running[number])
+            _native.mark(self.handle, self._slots.was_running[number])
 
     def mark_replaced(self) -> None:
         """The process runs an earlier version."""

@@ -1,16 +1,16 @@
-"""How the interpreter is made to call the C callbacks: one way for 3.11, and one for the rest."""
+"""Installs the C callbacks: as a trace function on Python 3.11, and by sys.monitoring later."""
 
 import errno
 import sys
 
 from shmprof.client import _native
 from shmprof.client.errors import AttachError
+from shmprof.protocol.toolchains import PYTHON
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_NEWEST_KNOWN = (3, 14)
 _COUNTERS_ALONE = "With source=[] only named counters are kept, which works anyway."
 
 # The other ids are meant for debuggers, coverage.py, profilers and optimisers.
@@ -21,7 +21,7 @@ _monitoring: "Any" = getattr(sys, "monitoring", None)
 
 
 class Tracing:
-    """The trace function of every thread, also of those that start later."""
+    """Owns the trace function of all present and future threads. Use it under the attach lock."""
 
     arming = None
 
@@ -37,7 +37,7 @@ class Tracing:
                 )
 
     def start(self) -> None:
-        sys.audit("sys.settrace")  # which a hook of the program's can refuse
+        sys.audit("sys.settrace")  # the program's audit hooks may refuse this
         _native.start_tracing(_native.shmprof_tracer)
 
     def stop(self) -> None:
@@ -46,7 +46,10 @@ class Tracing:
 
 
 class Monitoring:
-    """Global events find the code that runs, and only measured code gets the local ones."""
+    """
+    Owns one tool id of sys.monitoring. Use it under the attach lock. Global events find the code
+    that runs, and only measured code gets local events.
+    """
 
     _has_disabled_events = False
 
@@ -70,9 +73,7 @@ class Monitoring:
             events.PY_RESUME: _native.on_resume,
             events.PY_THROW: _native.on_throw,
         }
-        self._local = {events.LINE: _native.on_line}
-        if counts:
-            self._local[events.JUMP] = _native.on_jump
+        self._local = {events.LINE: _native.on_line, events.JUMP: _native.on_jump}
         if self._follows_frames:
             self._everywhere[events.PY_UNWIND] = _native.on_leave
             self._local |= dict.fromkeys([events.PY_RETURN, events.PY_YIELD], _native.on_leave)
@@ -80,7 +81,7 @@ class Monitoring:
             self._local |= dict.fromkeys(
                 [events.BRANCH_LEFT, events.BRANCH_RIGHT], _native.on_branch
             )
-        # How to give code its local events.
+        # The C callbacks use this function and these arguments to enable a code object's events.
         self.arming = (_monitoring.set_local_events, self._tool, sum(self._local))
 
     def start(self) -> None:
@@ -90,7 +91,7 @@ class Monitoring:
         for event, callback in (self._everywhere | self._local).items():
             _monitoring.register_callback(self._tool, event, callback)
         _monitoring.set_events(self._tool, sum(self._everywhere))
-        # Nothing else brings back a global event. Other tools see some of theirs a second time.
+        # Only this re-enables a disabled global event. Other tools then see some events again.
         if Monitoring._has_disabled_events:
             _monitoring.restart_events()
         Monitoring._has_disabled_events = True
@@ -109,12 +110,8 @@ class Monitoring:
 
 def choose_hooks(branch: bool, counts: bool) -> Tracing | Monitoring:
     """Raises if this interpreter cannot be measured, and changes nothing."""
-    if sys.version_info[:2] > _NEWEST_KNOWN:
-        raise AttachError(
-            errno.ENOTSUP,
-            "this shmprof measures Python 3.11 to {}.{}".format(*_NEWEST_KNOWN),
-            f"Upgrade shmprof. {_COUNTERS_ALONE}",
-        )
+    if misfit := PYTHON.misfit(sys.version_info[:2], "this is"):
+        raise AttachError(errno.ENOTSUP, misfit.cause, f"{misfit.remedy} {_COUNTERS_ALONE}")
     try:
         _native.prepare()
     except RuntimeError as error:

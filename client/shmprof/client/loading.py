@@ -1,14 +1,23 @@
-"""Reading and compiling a source file for ourselves, with no effect that the program could see."""
+"""Reads and compiles a source file without any effect that the measured program could see."""
 
 import warnings
 from importlib.machinery import SourceFileLoader
 from types import CodeType
 
 _NAME = "<shmprof>"
-_SILENCE = ("ignore", None, Warning, _NAME, 0)
 
 
-def read_source(path: str, namespace: dict[str, object]) -> bytes:
+class _OwnName:
+    """A filter's pattern, without the import of `re`. From Python 3.15 on, a string is none."""
+
+    def match(self, name: str, start: int = 0) -> bool:
+        return name == _NAME
+
+
+_SILENCE = ("ignore", None, Warning, _OwnName(), 0)
+
+
+def read_source_text(path: str, namespace: dict[str, object]) -> bytes:
     try:
         with open(path, "rb") as file:
             return file.read()
@@ -19,14 +28,14 @@ def read_source(path: str, namespace: dict[str, object]) -> bytes:
 
 
 class _Loader(SourceFileLoader):
-    """It takes a valid .pyc as an import would, and writes none."""
+    """Uses a valid .pyc as an import would, but never writes one."""
 
-    def __init__(self, path: str, source: bytes) -> None:
+    def __init__(self, path: str, source_text: bytes) -> None:
         super().__init__(_NAME, path)
-        self._source = source
+        self._source_text = source_text
 
     def get_data(self, path: str) -> bytes:
-        return self._source if path == self.path else super().get_data(path)
+        return self._source_text if path == self.path else super().get_data(path)
 
     def set_data(self, *arguments: object, **options: object) -> None:
         pass
@@ -36,14 +45,14 @@ class _Loader(SourceFileLoader):
         filters: list[object] = getattr(warnings, "_get_filters", lambda: warnings.filters)()  # type: ignore[assignment]
         filters.insert(0, _SILENCE)
         try:
-            return compile(self._source, _NAME, "exec", dont_inherit=True)
+            return compile(self._source_text, _NAME, "exec", dont_inherit=True)
         finally:
             if _SILENCE in filters:
                 filters.remove(_SILENCE)
 
 
-def load_code(path: str, source: bytes) -> CodeType:
-    loader = _Loader(path, source)
+def load_code(path: str, source_text: bytes) -> CodeType:
+    loader = _Loader(path, source_text)
     return (path.endswith(".py") and loader.get_code(_NAME)) or loader.source_to_code()
 
 

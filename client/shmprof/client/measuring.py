@@ -1,4 +1,4 @@
-"""Starting to measure a program that is under way."""
+"""Starts measuring a program that is already running."""
 
 import gc
 import sys
@@ -6,16 +6,14 @@ from types import FrameType, ModuleType
 
 from shmprof.client import _native
 from shmprof.client.bytecode import opcode_kinds
-from shmprof.client.catalogue import Catalogue
+from shmprof.client.file_table import FileTable
 from shmprof.client.hooks import Monitoring, Tracing
 
 
-def start(hooks: Tracing | Monitoring, catalogue: Catalogue) -> None:
+def start(hooks: Tracing | Monitoring, files: FileTable) -> None:
     """A generator or coroutine that is suspended now is noticed when it resumes."""
     imported = list(sys.modules.values())
-    _native.start(
-        catalogue.admit, catalogue.was_running, hooks.arming, catalogue.ignored, opcode_kinds()
-    )
+    _native.start(files.admit, files.was_running, hooks.arming, files.ignored, opcode_kinds())
     hooks.start()
     being_imported = set()
     for frame in _running_frames():
@@ -25,14 +23,14 @@ def start(hooks: Tracing | Monitoring, catalogue: Catalogue) -> None:
     for module in imported:
         if not issubclass(type(module), ModuleType):
             continue
-        namespace = object.__getattribute__(module, "__dict__")  # leaves a lazy module asleep
+        namespace = object.__getattribute__(module, "__dict__")  # does not load a lazy module
         filename = namespace.get("__file__")
         if type(filename) is str and filename not in being_imported:
-            catalogue.was_imported(filename, namespace)
+            files.was_imported(filename, namespace)
 
 
 def _running_frames() -> list[FrameType]:
-    """Callers come before those that they called."""
+    """Return the frames of all threads and greenlets, with callers before their callees."""
     tops: list[FrameType | None] = list(sys._current_frames().values())
     if greenlet := getattr(sys.modules.get("greenlet"), "greenlet", None):
         tops += [one.gr_frame for one in gc.get_objects() if issubclass(type(one), greenlet)]

@@ -1,4 +1,4 @@
-"""Named counters and histograms. Their methods are in C, and the same as a C program's."""
+"""Named counters and histograms. Their methods are the C functions that C programs call."""
 
 from shmprof.client import _native
 from shmprof.client.errors import without_errno
@@ -9,16 +9,18 @@ if TYPE_CHECKING:
 
 _MAX_LABELS = 2047
 
-# So that making a metric again, as in a request handler, is cheap.
+# This cache makes it cheap to create the same metric again, as a request handler might.
 _opened: "dict[tuple[str, str, tuple[float, ...] | None, bool], _native.Handle]" = {}
 
 
 def _as_text(labels: "Mapping[str, object]") -> str:
-    """A value may come from a request, so none raises: what does not fit is cut off."""
+    """Label values may come from requests, so one that is too long is truncated, not refused."""
     texts = {}
     for key, value in labels.items():
         if not isinstance(key, str) or not key.isidentifier():
-            raise ValueError(f"{key!r} is no key for a label: use letters, digits and underscores")
+            raise ValueError(
+                f"{key!r} is not a valid label key: use letters, digits and underscores"
+            )
         texts[key] = str(value).replace("\0", "\\x00").encode(errors="backslashreplace").decode()
     longest = _MAX_LABELS
     while len((text := _joined(texts, longest)).encode()) > _MAX_LABELS and longest:
@@ -88,7 +90,8 @@ class Histogram(_native.Histogram):
         self.name = name
         self.labels = dict(labels or {})
         self.buckets = None if buckets is None else tuple(buckets)
-        if self.buckets and self.buckets[-1] == float("inf"):  # which every histogram has
+        # Every histogram has this bucket anyway.
+        if self.buckets and self.buckets[-1] == float("inf"):
             self.buckets = self.buckets[:-1]
         super().__init__(_open(name, self.labels, self.buckets, False))
 

@@ -1,8 +1,23 @@
 """Handing over to the wrapped tool."""
 
 import os
+import sys
 
 from shmprof.protocol.errors import ShmprofError
+from shmprof.protocol.text import printable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from subprocess import CompletedProcess
+
+
+def note(text: str) -> None:
+    print(f"shmprof: note: {printable(text)}", file=sys.stderr)
+
+
+def warn(problem: ShmprofError) -> None:
+    print(f"shmprof: warning: {printable(str(problem))}", file=sys.stderr)
 
 
 def restore_locale() -> None:
@@ -30,14 +45,17 @@ def become(command: list[str]) -> int:
         raise _cannot_run(command, error) from error
 
 
-def call(command: list[str]) -> int:
+def call(command: list[str], meanwhile: "Callable[[], object]" = lambda: None) -> int:
     """Run to the end and return the status as a shell would. make's jobserver stays open."""
     import subprocess
 
     try:
-        status = subprocess.call(command, close_fds=False)
+        process = subprocess.Popen(command, close_fds=False)
     except OSError as error:
         raise _cannot_run(command, error) from error
+    with process:
+        meanwhile()
+        status = process.wait()
     return 128 - status if status < 0 else status
 
 
@@ -50,6 +68,29 @@ def output_of(command: list[str]) -> tuple[int, bytes]:
     except OSError as error:
         raise _cannot_run(command, error) from error
     return result.returncode, result.stdout
+
+
+def answer_of(question: list[str]) -> "CompletedProcess[bytes]":
+    """Run to the end, apart from the build's own input and output."""
+    import subprocess
+
+    try:
+        return subprocess.run(question, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    except OSError as error:
+        raise _cannot_run(question, error) from error
+
+
+def file_has(path: str, *texts: bytes) -> bool:
+    """Whether a regular file holds any of them."""
+    import mmap
+
+    try:
+        if not os.path.isfile(path):
+            return False
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            return any(data.find(text) >= 0 for text in texts)
+    except (OSError, ValueError):
+        return False
 
 
 def _cannot_run(command: list[str], error: OSError) -> ShmprofError:

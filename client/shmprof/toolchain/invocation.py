@@ -1,20 +1,27 @@
 """Reading a C compiler's command line."""
 
+import itertools
 import os
 
-from shmprof.toolchain.execute import output_of
+from shmprof.toolchain.execute import answer_of, output_of
 
 _LAUNCHERS = {"ccache", "sccache", "distcc", "icecc"}
 _NO_LINK = {"-c", "-S", "-E", "-M", "-MM", "-r", "-###", "-fsyntax-only", "-emit-ast"}
 _PARTIAL_LINK = {"-r", "-i", "-Ur", "--relocatable"}
+_LINKER_QUERIES = {"--version", "--help"}
 _NO_LINK |= {"--version", "--help", "--precompile", "--analyze", "--emit-static-lib"}
 _TAKES_VALUE = {"-o", "-x", "-I", "-L", "-D", "-U", "-B", "-T", "-u", "-z", "-e", "-l", "-target"}
 _TAKES_VALUE |= {"-MF", "-MT", "-MQ", "-MJ", "-include", "-include-pch", "-imacros", "-isystem"}
 _TAKES_VALUE |= {"-iquote", "-idirafter", "-isysroot", "--sysroot", "--output", "--param"}
 _TAKES_VALUE |= {"-Xlinker", "-Xclang", "-Xassembler", "-Xpreprocessor", "-mllvm", "-rpath"}
+_TAKES_VALUE |= {"--for-linker", "-specs", "--specs", "--config"}
 _HEADERS = (".h", ".hh", ".hpp", ".hxx")
 _PROFILE_FLAGS = ("profile-instr-generate", "profile-generate", "cs-profile-generate")
 _GCOV_FLAGS = ("profile-arcs", "condition-coverage", "path-coverage")
+_PREFIX_MAPS = ("-ffile-prefix-map=", "-fprofile-prefix-map=", "-fcoverage-prefix-map=")
+_OPTION_FILES = ("-specs", "--specs", "--config")
+# What a compiler passes to the programs that it starts.
+_PLANNED_FLAGS = (b"-fprofile-arcs", b"-fprofile-generate", b"-fprofile-instrument=")
 _CLANG_NAMES, _GCC_NAMES = {"clang", "clang++"}, {"gcc", "g++", "gfortran"}
 _TARGET_FLAGS = ("--target=", "--sysroot=", "--gcc-toolchain=", "--ld-path=", "-fuse-ld=", "-B")
 
@@ -30,42 +37,59 @@ class Invocation:
         self.arguments = command[length:]
         self.options: list[str] = []
         self.values: dict[str, str] = {}
+        self._joined: list[str] = []
         self.inputs: list[str] = []
         self.for_linker: list[str] = []
         words = iter(_expand(self.arguments))
         for word in words:
             if word in _TAKES_VALUE:
                 self.values[word] = next(words, "")
-                self.for_linker += [self.values[word]] if word == "-Xlinker" else []
+                self._joined.append(word + self.values[word])
+                self.for_linker += [self.values[word]] * (word in ("-Xlinker", "--for-linker"))
             elif word.startswith("-") and word != "-":
                 self.options.append(word)
                 self.for_linker += word.split(",")[1:] if word.startswith("-Wl,") else []
+                self.for_linker += [word.partition("=")[2]] * word.startswith("--for-linker=")
             else:
                 self.inputs.append(word)
+        self.for_linker = _expand(self.for_linker)
 
     def value(self, prefix: str) -> str | None:
         """The rest of the last option that starts with `prefix`."""
         found = (option for option in reversed(self.options) if option.startswith(prefix))
         return next((option.removeprefix(prefix) for option in found), None)
 
+    def _linker_values(self, short: str, long: str) -> list[str]:
+        """Those of an option that the compiler has too, however it is given. The last one wins."""
+        own = [one for one in (*self.options, *self._joined) if one.startswith(short)]
+        found = [one.removeprefix(short) for one in own]
+        for word, following in itertools.pairwise([*self.for_linker, ""]):
+            if word in (short, long):
+                found.append(following)
+            elif word.startswith((short, f"{long}=")):
+                found.append(word.removeprefix(short).removeprefix(f"{long}="))
+        return found
+
     @property
     def links(self) -> bool:
         queries = ("-print-", "--print-", "-dump")
         if any(option in _NO_LINK or option.startswith(queries) for option in self.options):
             return False
-        if not _PARTIAL_LINK.isdisjoint(self.for_linker):
+        if not (_PARTIAL_LINK | _LINKER_QUERIES).isdisjoint(self.for_linker):
             return False
         if (self.values.get("-x") or self.value("-x") or "").endswith("-header"):
             return False
         if self.inputs:
             return not all(name.endswith(_HEADERS) for name in self.inputs)
-        has_library = "-l" in self.values or self.value("-l") is not None
-        return has_library or any(word.endswith((".a", ".o")) for word in self.for_linker)
+        # A linker script can name the inputs.
+        if self._linker_values("-l", "--library") or self._linker_values("-T", "--script"):
+            return True
+        return any(one.endswith((".a", ".o")) or os.path.isfile(one) for one in self.for_linker)
 
     @property
     def output(self) -> str:
-        attached = self.value("--output=") or self.value("-o")
-        return self.values.get("-o") or self.values.get("--output") or attached or "a.out"
+        spelt_out = self.values.get("--output") or self.value("--output=")
+        return [spelt_out or "a.out", *self._linker_values("-o", "--output")][-1]
 
     def enables(self, feature: str) -> bool:
         """Whether -fFEATURE is given, and no later -fno-FEATURE takes it back."""
@@ -83,17 +107,65 @@ class Invocation:
         return by_name or any(map(self.enables, _GCOV_FLAGS))
 
     @property
+    def archives(self) -> list[str]:
+        """Those that are named by their path, or by -l and -L."""
+        directories = self._linker_values("-L", "--library-path")
+        given = self._linker_values("-l", "--library")
+        names = [one[1:] if one.startswith(":") else f"lib{one}.a" for one in given]
+        found = [os.path.join(directory, name) for directory in directories for name in names]
+        paths = (*self.inputs, *self.for_linker, *found)
+        return [one for one in paths if one.endswith(".a") and os.path.isfile(one)]
+
+    @property
+    def objects(self) -> list[str]:
+        """The inputs that have been compiled before."""
+        named = (*self.inputs, *self.for_linker)
+        return [one for one in named if one.endswith((".o", ".lo", ".obj"))] + self.archives
+
+    @property
+    def with_early_scripts(self) -> list[str]:
+        """A compiler puts -T last, and so the inputs that a script names after all others."""
+        words, arguments = iter(self.arguments), []
+        for word in words:
+            value = [next(words, "")] if word in _TAKES_VALUE else []
+            is_script = word.startswith("-T") and os.path.isfile(path := word[2:] + "".join(value))
+            arguments += ["-Xlinker", f"--script={path}"] if is_script else [word, *value]
+        return arguments
+
+    @property
+    def prefix_maps(self) -> list[str]:
+        return [one.partition("=")[2] for one in self.options if one.startswith(_PREFIX_MAPS)]
+
+    @property
+    def sanitizers(self) -> list[str]:
+        return [one.partition("=")[2] for one in self.options if one.startswith("-fsanitize=")]
+
+    @property
     def names_libgcov(self) -> bool:
-        return "-lgcov" in self.options or any(x.endswith("libgcov.a") for x in self.inputs)
+        words = (*self.options, *self._joined, *self.inputs, *self.for_linker)
+        return any(word == "-lgcov" or word.endswith("libgcov.a") for word in words)
+
+    @property
+    def _program(self) -> str:
+        program = self.compiler[-1]
+        directories = [""] if "/" in program else os.get_exec_path()
+        paths = (os.path.join(directory, program) for directory in directories)
+        return next((path for path in paths if os.path.isfile(path)), program)
+
+    @property
+    def has_hidden_counters(self) -> bool:
+        """Whether a file of options, or a script that stands for the compiler, asks for them."""
+        words = (*self.options, *self.values)
+        if not (any(one.startswith(_OPTION_FILES) for one in words) or _is_script(self._program)):
+            return False
+        plan = answer_of([self.compiler[-1], "-###", *self.arguments]).stderr
+        return any(flag in plan for flag in _PLANNED_FLAGS)
 
     @property
     def is_gcc(self) -> bool:
         """Mostly a name tells, which saves starting the compiler twice."""
         program = self.compiler[-1]
-        directories = [""] if "/" in program else os.get_exec_path()
-        paths = (os.path.join(directory, program) for directory in directories)
-        path = next((path for path in paths if os.path.isfile(path)), program)
-        for name in (os.path.realpath(path), program):
+        for name in (os.path.realpath(self._program), program):
             words = set(os.path.basename(name).split("-"))
             if words & _CLANG_NAMES or words & _GCC_NAMES:
                 return not words & _CLANG_NAMES
@@ -116,6 +188,14 @@ class Invocation:
             if option in self.values:
                 command += [option, self.values[option]]
         return command
+
+
+def _is_script(path: str) -> bool:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read(2) == b"#!"
+    except OSError:
+        return False
 
 
 def _expand(arguments: list[str], depth: int = 0) -> list[str]:

@@ -4,15 +4,27 @@ import glob
 import hashlib
 import os
 import shutil
-import stat
 import subprocess
 import tempfile
 
 from shmprof.protocol.errors import ShmprofError
-from shmprof.toolchain.flags import GCOV_NAME, INCLUDE, LIBRARY_NAME, LTO_TAIL_NAME, NATIVE
+from shmprof.system.cache import cache_directory
+from shmprof.toolchain import flags
+from shmprof.toolchain.flags import INCLUDE, LIBRARY_NAME, LTO_TAIL_NAME, NATIVE
+from shmprof.toolchain.versions import assembler_misfit
 
 SOURCES = os.path.join(NATIVE, "source")
-DIRECTORIES = {LIBRARY_NAME: SOURCES, GCOV_NAME: os.path.join(SOURCES, "gcc")}
+OBJECTS = {
+    LIBRARY_NAME: ["core/*.c", "link/*.c", "memory/*.c", "formats/*.c", "formats/*/*.c"],
+    flags.GCOV_NAME: ["formats/gcov/linked/*.c"],
+    flags.CLANG_GCOV_NAME: ["formats/gcov/clang/*.c"],
+    flags.STARTER_NAME: ["starter/starter.c", "starter/wrapped.c"],
+    flags.EXPORTED_STARTER_NAME: ["starter/starter.c", "starter/exported.c"],
+    flags.C11_STARTER_NAME: ["starter/c11.c"],
+    flags.EXACT_NAME: ["exact/*.c"],
+    flags.SPARE_NAME: ["spare/read_only.c"],
+    flags.WRITABLE_SPARE_NAME: ["spare/writable.c"],
+}
 MACHINES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 
 # Freestanding and without a stack protector, so that the compiler adds no call to libc.
@@ -37,7 +49,8 @@ def machine_of(target: str | None) -> str:
 
 def library_command(compiler: list[str], machine: str, name: str) -> list[str]:
     """The command that builds the library, but for its output."""
-    sources = sorted(glob.glob(os.path.join(glob.escape(DIRECTORIES[name]), "*.c")))
+    patterns = (os.path.join(glob.escape(SOURCES), pattern) for pattern in OBJECTS[name])
+    sources = sorted(path for pattern in patterns for path in glob.glob(pattern))
     return [*compiler, *_FLAGS, *_MACHINE_FLAGS[machine], f"-I{INCLUDE}", f"-I{SOURCES}", *sources]
 
 
@@ -53,7 +66,7 @@ def find_library(compiler: list[str], target: str | None, name: str = LIBRARY_NA
 
 
 def find_lto_tail(compiler: list[str]) -> str:
-    source = os.path.join(SOURCES, "tail.h")
+    source = os.path.join(SOURCES, "formats", "llvm", "tail.h")
     return _build_once([*compiler, "-flto=thin", "-fPIC", "-w", "-c", "-xc", source], LTO_TAIL_NAME)
 
 
@@ -81,7 +94,7 @@ def _build_once(command: list[str], name: str) -> str:
             [*command, "-o", output], capture_output=True, text=True, errors="replace", check=False
         )
         if result.returncode:
-            raise ShmprofError(
+            raise assembler_misfit(command[:1]) or ShmprofError(
                 f"{command[0]} could not build {name}:\n{result.stderr.strip()}",
                 "Check that it can compile C for this target.",
             )
@@ -90,18 +103,8 @@ def _build_once(command: list[str], name: str) -> str:
 
 
 def _cache() -> str:
-    """What lies here gets linked into programs, so nobody else may be able to write to it."""
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    fallback = os.path.join(tempfile.gettempdir(), f"shmprof-cache-{os.geteuid()}")
-    for path in (os.path.join(home, "shmprof"), fallback):
-        try:
-            os.makedirs(path, mode=0o700, exist_ok=True)
-            status = os.lstat(path)
-        except OSError:
-            continue
-        private = status.st_uid == os.geteuid() and not status.st_mode & 0o022
-        if stat.S_ISDIR(status.st_mode) and private and os.access(path, os.W_OK):
-            return os.path.abspath(path)
+    if directory := cache_directory():
+        return directory
     raise ShmprofError(
         "there is no private directory to build libshmprof in", "Set XDG_CACHE_HOME to one."
     )

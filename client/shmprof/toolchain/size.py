@@ -1,53 +1,45 @@
-"""The size of a supplied region, from the binaries alone. It mirrors shmprof_region_size."""
+"""The size of a supplied region, from the binaries alone, by the formula that libshmprof uses."""
 
+import ctypes
 from collections.abc import Iterable
 
-from shmprof.profile import binary as sections
-from shmprof.profile.binary import Binary
-from shmprof.profile.gcc_binary import gcov_marks
-from shmprof.protocol import region
+from shmprof.elf import binary as sections
+from shmprof.elf.binary import Binary
+from shmprof.elf.counters import lanes_size
+from shmprof.elf.gcc_binary import gcov_marks, sections_with_paths
+from shmprof.elf.record import read_maps
+from shmprof.elf.scan import _library
+from shmprof.toolchain.clients import program_of
 
-_MANIFEST_OVERHEAD = 1024
-_ARRAYS = 3 + region.CORRECTIONS_PER_WORD  # live, origin, inherited, and the corrections
-_TABLES = 2  # the live one, and the one from before the attach
 _IN_MANIFEST = (sections.RECORDS, sections.NAMES, sections.VTABLES, sections.VTABLE_NAMES)
-_GCOV_SITES, _GCOV_SITE_SIZE = 2, 24  # the mark that they follow, and the bytes of each
-# The paths are in .rodata. Each function has an arc, and at worst an object and ten arrays.
-_GCOV_PER_FUNCTION = 20 + 16 + 10 * 8
+_GCOV_SITES = 2  # the index of the bound at which GCC's value sites start
 
 
-def _round_up(size: int, unit: int) -> int:
-    return -(-size // unit) * unit
+def _call(name: str, *sizes: int) -> int:
+    function = _library[name]
+    function.restype = ctypes.c_uint64
+    return int(function(*map(ctypes.c_uint64, sizes)))
 
 
 def region_size(binaries: Iterable[Binary], values_per_site: int | None = None) -> int:
-    """For the largest page that the target can have, so never less than the process will ask."""
+    """It assumes the target's largest page size, so a process never needs more than this."""
     binaries = list(binaries)
-    page = max(binary.largest_page for binary in binaries)
-
-    def module_size(manifest: int, counters: int, slots: int) -> int:
-        description = region.ENTRY.size + region.PATH_SIZE + _MANIFEST_OVERHEAD + manifest
-        table = _round_up(slots * region.SLOT.size, region.TABLE_UNIT)
-        return _round_up(description, page) + _ARRAYS * counters + _TABLES * table
-
-    total = _round_up(region.HEADER.size, page)
+    page, rows = max(binary.largest_page for binary in binaries), values_per_site or 0
+    total = _call("header_size", page)
     for binary in binaries:
+        total += lanes_size(binary)
+        llvm_map, gcov_map = map(len, read_maps(binary))
         if binary.has_counters:
-            sites = binary.size_of(sections.SITES) // region.WORD_SIZE
-            total += module_size(
-                sum(map(binary.size_of, _IN_MANIFEST)),
-                binary.size_of(sections.COUNTERS) + binary.size_of(sections.BITMAP),
-                sites * (values_per_site or region.LLVM_VALUES_PER_SITE),
+            tables = sum(map(binary.size_of, _IN_MANIFEST)) + llvm_map
+            counters = binary.size_of(sections.COUNTERS) + binary.size_of(sections.BITMAP)
+            total += _call(
+                "llvm_size", page, tables, counters, binary.size_of(sections.SITES), rows
             )
-        if marks := gcov_marks(binary):
-            site_bytes = marks[_GCOV_SITES + 1] - marks[_GCOV_SITES]
-            counters = marks[-1] - marks[0] - site_bytes
-            arcs = (marks[1] - marks[0]) // region.WORD_SIZE
-            total += module_size(
-                binary.size_of(".rodata") + arcs * _GCOV_PER_FUNCTION,
-                counters,
-                site_bytes
-                // _GCOV_SITE_SIZE
-                * max(values_per_site or 0, region.GCOV_VALUES_PER_SITE),
-            )
+        if program := program_of(binary):
+            total += program.size_in_region(page)
+        if bounds := gcov_marks(binary):
+            sites = bounds[_GCOV_SITES + 1] - bounds[_GCOV_SITES]
+            arcs, counters = bounds[1] - bounds[0], bounds[-1] - bounds[0] - sites
+            texts = sum(map(binary.size_of, sections_with_paths(binary))) + gcov_map
+            total += _call("gcov_size", page, texts, arcs, counters, sites, rows)
     return total

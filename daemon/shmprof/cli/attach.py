@@ -2,7 +2,7 @@
 
 import click
 
-from shmprof.tools.signalling import attach_by_signal, is_attached
+from shmprof.launch.signalling import attach_by_signal, is_attached
 
 
 @click.command("attach")

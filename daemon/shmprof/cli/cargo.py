@@ -6,8 +6,14 @@ import click
 @click.command("cargo", context_settings={"allow_interspersed_args": False})
 @click.option("--coverage", is_flag=True, help="Instrument the workspace's crates for coverage.")
 @click.option("--pgo", is_flag=True, help="Instrument all crates for profile-guided optimisation.")
+@click.option("--threads", is_flag=True, help="Count exactly, and cheaply, under threads.")
+@click.option(
+    "--no-map", is_flag=True, help="Leave the map out, so reports need the build's files."
+)
 @click.argument("arguments", nargs=-1, metavar="ARG...")
-def command(coverage: bool, pgo: bool, arguments: tuple[str, ...]) -> None:
+def command(
+    coverage: bool, pgo: bool, threads: bool, no_map: bool, arguments: tuple[str, ...]
+) -> None:
     """Run cargo so that what it links can attach.
 
     Without --coverage or --pgo, set the usual profile flags yourself.
@@ -15,6 +21,10 @@ def command(coverage: bool, pgo: bool, arguments: tuple[str, ...]) -> None:
     \b
     Examples:
       shmprof cargo --coverage build
+      shmprof cargo --coverage --threads build --release
       shmprof run -- shmprof cargo --coverage test
     """
-    raise click.UsageError("Give --coverage, --pgo or neither, and then cargo's arguments.")
+    raise click.UsageError(
+        "Give --coverage, --pgo or neither, perhaps --threads or --no-map, "
+        "and then cargo's arguments."
+    )

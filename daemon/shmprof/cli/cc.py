@@ -6,8 +6,12 @@ import click
 @click.command("cc", context_settings={"allow_interspersed_args": False})
 @click.option("--coverage", is_flag=True, help="Add the flags for source coverage.")
 @click.option("--pgo", is_flag=True, help="Add the flags for profile-guided optimisation.")
+@click.option("--threads", is_flag=True, help="Count exactly, and cheaply, under threads.")
+@click.option(
+    "--no-map", is_flag=True, help="Leave the map out, so reports need the build's files."
+)
 @click.argument("words", nargs=-1, metavar="COMPILER [ARG]...")
-def command(coverage: bool, pgo: bool, words: tuple[str, ...]) -> None:
+def command(coverage: bool, pgo: bool, threads: bool, no_map: bool, words: tuple[str, ...]) -> None:
     """Run clang or GCC so that what it links can attach.
 
     Without --coverage or --pgo, pass the usual profile flags yourself. A call that links no
@@ -16,6 +20,9 @@ def command(coverage: bool, pgo: bool, words: tuple[str, ...]) -> None:
     \b
     Examples:
       shmprof cc --coverage clang -O2 server.c -o server
+      shmprof cc --coverage --threads clang -O2 server.c -o server
       make CC="shmprof cc --pgo gcc"
     """
-    raise click.UsageError("Give --coverage, --pgo or neither, and then the compiler.")
+    raise click.UsageError(
+        "Give --coverage, --pgo or neither, perhaps --threads or --no-map, and then the compiler."
+    )

@@ -9,7 +9,7 @@ from shmprof.cli.options import json_option, socket_option
 from shmprof.control import Collector
 from shmprof.report.processes import user_name
 from shmprof.report.table import table
-from shmprof.report.times import age
+from shmprof.system.times import age
 
 
 @click.group("cursor")

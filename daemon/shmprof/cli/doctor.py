@@ -10,12 +10,13 @@ import click
 
 from shmprof.cli.colours import paint
 from shmprof.cli.options import json_option, socket_option
+from shmprof.doctor.binaries import check_file
+from shmprof.doctor.daemons import check_counts, check_daemon
+from shmprof.doctor.findings import Finding, Verdict
+from shmprof.doctor.processes import check_process
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.text import printable
-from shmprof.tools.doctor.binaries import check_file
-from shmprof.tools.doctor.daemons import check_counts, check_daemon
-from shmprof.tools.doctor.findings import Finding, Verdict
-from shmprof.tools.doctor.processes import check_process
+from shmprof.toolchain.versions import misfits_on_path
 
 _COLOURS = {Verdict.OK: "green", Verdict.NOTE: "yellow", Verdict.PROBLEM: "red"}
 
@@ -27,7 +28,8 @@ _COLOURS = {Verdict.OK: "green", Verdict.NOTE: "yellow", Verdict.PROBLEM: "red"}
 def command(socket: str | None, as_json: bool, subject: str | None) -> None:
     """Say why a profile is empty, and what to type next.
 
-    With no argument, it looks at the daemon and its counts. It fails if it finds a problem.
+    With no argument, it looks at the daemon, its counts and the toolchains on PATH. It fails if it
+    finds a problem.
 
     \b
     Examples:
@@ -55,6 +57,7 @@ def _examine(socket: str | None, subject: str | None) -> Iterator[Finding]:
         yield (finding := check_daemon(socket))
         if finding.verdict == Verdict.OK:
             yield from check_counts(socket)
+        yield from (Finding.of("toolchain", one, Verdict.NOTE) for one in misfits_on_path())
     elif subject.isascii() and subject.isdigit():
         yield from check_process(int(subject[:20]), socket)
     else:

@@ -1,26 +1,22 @@
 """`shmprof export`"""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
-
 import click
 
 from shmprof.cli.main import say
 from shmprof.cli.options import binary_option, output_option, path_options, select_options
 from shmprof.cli.reading import read_snapshot, require_counts
-from shmprof.formats.lines import PathRules
-from shmprof.profile.output import check_directory, check_output, write_output, write_tree
+from shmprof.cli.settings import with_settings
+from shmprof.languages.table import Shape, export_formats
+from shmprof.mapping.rules import PathRules
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.source import Selector
+from shmprof.system.output import check_directory, check_output, write_output, write_tree
 
-if TYPE_CHECKING:
-    from shmprof.formats.remarks import Remarks
-
-_FORMATS = ["profdata", "lcov", "gcda", "coveragepy", "cobertura", "prometheus"]
+_SHAPES = export_formats()
 
 
 @click.command("export")
-@click.option("--format", "kind", required=True, type=click.Choice(_FORMATS))
+@click.option("--format", "kind", required=True, type=click.Choice(list(_SHAPES)))
 @output_option
 @select_options
 @binary_option
@@ -47,28 +43,30 @@ def command(
       shmprof export --format lcov -o coverage.info --exclude 'tests/*'
       shmprof export --format gcda -o /        (each file where GCC would put it)
       shmprof export --format coveragepy -o .coverage
+      shmprof export --format coverprofile -o cover.out
       shmprof export --format prometheus -o -
     """
-    if kind in ("profdata", "prometheus") and (rules.include or rules.exclude or rules.path_map):
+    shape = _SHAPES[kind]
+    has_sources = shape in (Shape.SOURCES, Shape.LINES)
+    if shape == Shape.COUNTS and (rules.include or rules.exclude or rules.path_map):
         raise click.UsageError(
             f"--include, --exclude and --path-map apply to source files, and {kind} has none."
         )
-    (check_directory if kind == "gcda" else check_output)(output)
+    if not has_sources and (rules.root or rules.revision):
+        raise click.UsageError(f"--root and --revision apply to source files, and {kind} has none.")
+    if shape != Shape.LINES and (rules.all_releases or rules.markers is not None):
+        raise click.UsageError("--all-releases and --markers apply to lcov and cobertura.")
+    if has_sources:
+        rules, _ = with_settings(rules)
+    (check_directory if shape == Shape.TREE else check_output)(output)
     snapshot = read_snapshot(socket, selector, files, preload="shmprof.formats.export")
     require_counts(snapshot, selector)
-    from shmprof.formats import export
+    from shmprof.formats.export import to_format
+    from shmprof.mapping.remarks import label_of
 
-    writers: dict[str, Callable[[], tuple[bytes | memoryview | dict[str, bytes], Remarks]]] = {
-        "profdata": lambda: export.to_profdata(snapshot, binaries),
-        "lcov": lambda: export.to_lcov(snapshot, binaries, rules),
-        "gcda": lambda: export.to_gcda(snapshot, binaries, rules),
-        "coveragepy": lambda: export.to_coveragepy(snapshot, rules),
-        "cobertura": lambda: export.to_cobertura(snapshot, binaries, rules),
-        "prometheus": lambda: export.to_prometheus(snapshot),
-    }
-    data, remarks = writers[kind]()
+    data, remarks = to_format(snapshot, kind, binaries, rules, seek_races=strict)
     for note in remarks.notes:
-        say("note", note)
+        say(label_of(note), note)
     for gap in remarks.gaps:
         say("warning", gap)
     if strict and remarks.gaps:
@@ -77,6 +75,6 @@ def command(
             "See the warnings above, or leave out --strict.",
         )
     if isinstance(data, dict):
-        write_tree(output, data)
+        write_tree(output, data.items())
     else:
         write_output(output, data)

@@ -4,10 +4,11 @@ import shlex
 
 import click
 
+from shmprof.cli.main import say
 from shmprof.toolchain import flags
 from shmprof.toolchain.invocation import Invocation
-from shmprof.toolchain.library import find_lto_tail
-from shmprof.toolchain.linking import additions
+from shmprof.toolchain.library import find_library, find_lto_tail
+from shmprof.toolchain.linking import Gcov, additions
 
 
 @click.command("flags")
@@ -16,9 +17,10 @@ from shmprof.toolchain.linking import additions
     "--compiler",
     default="",
     metavar="COMMAND",
-    help="The compiler, with its --target, -fuse-ld or -flto. Default: clang.",
+    help="The compiler, with its --target, -fuse-ld, -flto or --coverage. Default: clang.",
 )
-def command(which: str, compiler: str) -> None:
+@click.option("--threads", is_flag=True, help="Count exactly under threads, with atomics.")
+def command(which: str, compiler: str, threads: bool) -> None:
     """Print flags for a build that cannot wrap its linker.
 
     Add the usual profile flags yourself. The libs must come after every other object and library.
@@ -29,12 +31,23 @@ def command(which: str, compiler: str) -> None:
           main.c $(shmprof flags libs)
     """
     invocation = Invocation(compiler.split() or ["clang"])
+    gcov = Gcov.GCC if invocation.is_gcc else Gcov.CLANG if invocation.is_gcov else None
     if which == "cflags":
-        for_gcc = [flags.GCOV_COMPILE_OPTION] if invocation.is_gcc else []
-        click.echo(shlex.join(["-isystem", flags.INCLUDE, *for_gcc]))
+        for_gcov = [flags.GCOV_COMPILE_OPTION] if gcov else []
+        for_gcov = flags.clang_gcov_options(invocation.target) if gcov == Gcov.CLANG else for_gcov
+        atomic = [flags.ATOMIC_OPTION] if threads else []
+        atomic += ["-mllvm", flags.LLVM_ATOMIC] if threads and not invocation.is_gcc else []
+        click.echo(shlex.join(["-isystem", flags.INCLUDE, *for_gcov, *atomic]))
         return
-    first, last = additions(invocation, has_gcov=invocation.is_gcc)
-    if invocation.is_gcc:
+    first, last = additions(invocation, gcov)
+    if threads:
+        say(
+            "note",
+            "flags cannot give threads lanes, which takes a rewrite after the link. The counters "
+            "will be atomic: exact, but several times slower than with `shmprof cc --threads`",
+        )
+        last.append(find_library(invocation.target_compiler, invocation.target, flags.EXACT_NAME))
+    if gcov:
         first.append(flags.GCOV_COMPILE_OPTION)  # with LTO, the link compiles
     elif invocation.enables("lto"):
         last.append(find_lto_tail(invocation.target_compiler))

@@ -4,9 +4,9 @@ import importlib
 
 import click
 
-COMMANDS = ["daemon", "cc", "cargo", "flags", "run", "attach", "size"]
+COMMANDS = ["daemon", "cc", "cargo", "go", "flags", "run", "attach", "size"]
 COMMANDS += ["ps", "snapshot", "show", "export", "merge", "subtract", "forget"]
-COMMANDS += ["window", "top", "report", "doctor"]
+COMMANDS += ["window", "top", "report", "affected", "doctor"]
 COMMANDS += ["serve", "push", "pull", "sql", "cursor", "completion"]
 
 

@@ -38,17 +38,23 @@ def _dispatch() -> int:
     # The wrappers run once for every compile, and must not pay for click.
     name, arguments = sys.argv[1] if len(sys.argv) > 1 else "", sys.argv[2:]
     if name in ("cc", "cargo"):
-        from shmprof.toolchain.flags import RUSTC_MODES, split_mode
+        from shmprof.toolchain.flags import Options
 
-        mode, command = split_mode(arguments)
-        if name == "cc" and command and not command[0].startswith("-"):
+        options = Options(arguments)
+        first = options.rest[0] if options.rest else "-h"
+        if name == "cc" and not first.startswith("-"):
             from shmprof.toolchain.cc import run_compiler
 
-            return run_compiler(mode, command)
-        if name == "cargo" and command and command[0] not in ("-h", "--help", *RUSTC_MODES):
+            return run_compiler(options)
+        if name == "cargo" and first not in ("-h", "--help", *Options.ALL):
             from shmprof.toolchain.cargo import run_cargo
 
-            return run_cargo(mode, command)
+            return run_cargo(options)
+    if name == "go":
+        from shmprof.toolchain.go.command import VERBS, run_go
+
+        if arguments and arguments[0] in VERBS:
+            return run_go(arguments)
 
     if name not in ("run", "window"):  # which would pass it on
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy starts threads that we never use
@@ -60,7 +66,7 @@ def _dispatch() -> int:
 
     if sys.stderr and sys.stderr.isatty() and name not in _SERVICES:
         from shmprof.cli.progress import with_bar
-        from shmprof.profile import progress
+        from shmprof.system import progress
 
         progress.listeners.append(with_bar)
 

@@ -4,8 +4,8 @@ import click
 
 from shmprof.cli.options import output_option
 from shmprof.cli.reading import read_snapshot, save_and_warn
-from shmprof.profile.output import check_output
 from shmprof.protocol.source import Selector
+from shmprof.system.output import check_output
 
 
 @click.command("merge")

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import dataclasses
 import functools
 import os
 import re
@@ -134,36 +135,49 @@ def _path_map(
     return [(old, new) for old, _, new in pairs]
 
 
-def path_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add --include, --exclude and --path-map, and pass them on as `rules`."""
-
-    @click.option("--include", multiple=True, metavar="GLOB", help="Only these source files.")
-    @click.option("--exclude", multiple=True, metavar="GLOB", help="Not these source files.")
-    @click.option(
+def path_map_option(command: Command) -> Command:
+    return click.option(
         "--path-map",
         multiple=True,
         callback=_path_map,
         metavar="OLD=NEW",
         help="Move source paths.",
+    )(command)
+
+
+def root_option(command: Command) -> Command:
+    text = "The checkout. Default: the git tree around here."
+    return click.option("--root", metavar="DIR", help=text)(command)
+
+
+def path_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options about source files, and pass them on as `rules`."""
+
+    @click.option("--include", multiple=True, metavar="GLOB", help="Only these source files.")
+    @click.option("--exclude", multiple=True, metavar="GLOB", help="Not these source files.")
+    @path_map_option
+    @root_option
+    @click.option("--revision", metavar="REV", help="Report on this commit's text.")
+    @click.option(
+        "--all-releases", is_flag=True, help="Add other builds' counts for unchanged functions."
+    )
+    @click.option(
+        "--markers/--no-markers",
+        default=None,
+        help="Whether to heed LCOV_EXCL_ and GCOVR_EXCL_ comments. Default: yes.",
     )
     @functools.wraps(command)
-    def with_rules(
-        include: tuple[str, ...],
-        exclude: tuple[str, ...],
-        path_map: list[tuple[str, str]],
-        **rest: Any,
-    ) -> None:
-        from shmprof.formats.lines import PathRules
+    def with_rules(**given: Any) -> None:
+        from shmprof.mapping.rules import PathRules
 
-        command(rules=PathRules(include, exclude, path_map), **rest)
+        own = {field.name: given.pop(field.name) for field in dataclasses.fields(PathRules)}
+        command(rules=PathRules(**own), **given)
 
     return with_rules
 
 
 def binary_option(command: Command) -> Command:
-    text = (
-        "Binaries that have moved, unstripped copies, or ones that never ran. For GCC, .gcno files."
-    )
+    text = "Binaries that never ran, or those of builds with no map. For GCC, also .gcno files."
     return click.option("--binary", "binaries", multiple=True, metavar="FILE|DIR", help=text)(
         command
     )

@@ -8,8 +8,8 @@ from shmprof.cli.reading import save_and_warn
 from shmprof.cli.store_options import choice_options, place_option, require_extra
 from shmprof.fleet.choice import Choice
 from shmprof.fleet.place import Place
-from shmprof.profile.output import check_output
 from shmprof.protocol.errors import ShmprofError
+from shmprof.system.output import check_output
 
 
 @click.command("pull")

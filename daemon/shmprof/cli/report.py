@@ -5,24 +5,22 @@ import json
 import click
 
 from shmprof.cli.colours import paint
+from shmprof.cli.main import say
 from shmprof.cli.options import binary_option, json_option, path_options, select_options
 from shmprof.cli.reading import read_snapshot, require_counts
-from shmprof.formats.lines import PathRules
-from shmprof.profile.output import check_directory
-from shmprof.protocol.errors import ShmprofError
+from shmprof.cli.settings import as_percent, with_settings
+from shmprof.cli.store_options import parse_moment
+from shmprof.mapping.rules import PathRules
 from shmprof.protocol.source import Selector
 from shmprof.protocol.text import printable
+from shmprof.system.output import check_directory
+from shmprof.system.times import moment
 
 
 def _percent(context: click.Context, parameter: click.Parameter, value: str | None) -> float | None:
-    if value is None:
-        return None
-    try:
-        if 0 <= (percent := float(value.strip().removesuffix("%"))) <= 100:
-            return percent
-    except ValueError:
-        pass
-    raise click.BadParameter("give a percentage from 0 to 100, such as 87.5")
+    if value is not None and as_percent(value) is None:
+        raise click.BadParameter("give a percentage from 0 to 100, such as 87.5")
+    return as_percent(value)
 
 
 @click.command("report")
@@ -34,14 +32,29 @@ def _percent(context: click.Context, parameter: click.Parameter, value: str | No
     help="A row for each. Default: file.",
 )
 @click.option(
-    "--never-run", is_flag=True, help="List the newest builds' functions that no build ran."
+    "--never-run", is_flag=True, help="List the current builds' functions that no build ran."
 )
+@click.option(
+    "--since",
+    callback=parse_moment,
+    metavar="T",
+    help="With --never-run, since when: ISO 8601, by default in UTC, or an age such as 30d.",
+)
+@click.option(
+    "--diff", metavar="REV", help="Only the lines changed since the merge base with this commit."
+)
+@click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
 @click.option("--html", metavar="DIR", help="Write pages with annotated source there.")
+@click.option(
+    "--no-windows",
+    is_flag=True,
+    help="Do not name in the pages the windows, such as tests, that ran each line.",
+)
 @click.option(
     "--fail-under",
     callback=_percent,
     metavar="PERCENT",
-    help="Fail if fewer of the lines have run.",
+    help="Fail if fewer of the lines, or of the changed lines, have run.",
 )
 @click.option("--strict", is_flag=True, help="Fail if any count is missing or inexact.")
 @binary_option
@@ -53,7 +66,11 @@ def command(
     selector: Selector,
     by: str,
     never_run: bool,
+    since: int | None,
+    diff: str | None,
+    markdown: bool,
     html: str | None,
+    no_windows: bool,
     fail_under: float | None,
     strict: bool,
     binaries: tuple[str, ...],
@@ -67,45 +84,91 @@ def command(
     Examples:
       shmprof report --name web --exclude 'vendor/*' --fail-under 80
       shmprof report --window checkout --html coverage
-      shmprof report --never-run
+      shmprof report --diff origin/main --fail-under 90
+      shmprof report --never-run --since 30d
     """
+    if since is not None and not never_run:
+        raise click.UsageError(
+            "--since goes with --never-run. For a period's counts, use a window or `pull`."
+        )
+    if diff is not None and (never_run or by == "function"):
+        raise click.UsageError("--diff goes by lines: leave out --never-run and --by.")
+    if markdown and as_json:
+        raise click.UsageError("Give --json or --markdown, not both.")
+    rules, usual_minimum = with_settings(rules)
+    fail_under = usual_minimum if fail_under is None and not never_run else fail_under
     if html is not None:
         check_directory(html)
-    snapshot = read_snapshot(socket, selector, files, preload="shmprof.report.never_run")
+    is_listed = never_run or by == "function"
+    is_timed = is_listed or html is not None
+    windows = html is not None and not (no_windows or selector.window or selector.pid)
+    snapshot = read_snapshot(
+        socket, selector, files, "shmprof.report.never_run", last_runs=is_timed, windows=windows
+    )
     require_counts(snapshot, selector)
-    from shmprof.formats.export import to_lines
-    from shmprof.report import coverage_text as text
-    from shmprof.report.coverage import Coverage
+    from shmprof.analysis import gate
+    from shmprof.formats.coverage import read_coverage
+    from shmprof.mapping.finder import Finder
+    from shmprof.report import function_text
+    from shmprof.report import report_text as text
+    from shmprof.report.last_run import PRECISION
     from shmprof.report.never_run import find_never_run
+    from shmprof.report.report import Report
 
+    change, finder, closing = None, Finder(binaries), []
     if never_run:
-        coverage, functions = find_never_run(snapshot, binaries, rules)
+        reading, report, functions = find_never_run(snapshot, finder, rules, since and since / 1000)
+        closing = list(function_text.closing_lines(functions, report))
     else:
-        coverage = Coverage.of(snapshot, *to_lines(snapshot, binaries, rules))
-        functions = list(coverage.functions()) if html or by == "function" else []
+        reading = read_coverage(snapshot, finder, rules, with_past=is_timed)
+        if diff is not None:
+            from shmprof.report.diff import DiffReport
 
-    lines = list(text.heading_lines(coverage.heading, paint))
-    if html:
-        from shmprof.report.html.site import write_site
+            change = DiffReport.since(diff, reading)
+        report = Report.of(snapshot, reading.coverage, reading.remarks)
+        functions = list(report.functions()) if is_listed else []
+        closing = [PRECISION] * bool(functions)
 
-        index = write_site(html, coverage, functions, "Never run" if never_run else "Functions")
-        lines.append(f"{coverage.total.lines} of the lines ran. Open {printable(index)}")
+    failures = list(gate.incomplete(report.heading.remarks) if strict else ())
+    if change:
+        failures += change.failures(fail_under)
+    else:
+        failures += gate.too_few_lines(report.total.lines, fail_under)
+
+    if change:
+        from shmprof.report.diff_text import diff_lines
+
+        body = diff_lines(change, paint)
     elif never_run:
-        lines += ["", *text.never_run_lines(functions, coverage)]
+        body = function_text.never_run_lines(functions, report)
     elif by == "function":
-        lines += ["", *text.function_lines(functions)]
+        body = function_text.function_lines(functions)
     else:
-        lines += ["", *text.file_lines(coverage, paint)]
-    if as_json:
-        listed = functions if never_run or by == "function" else None
-        click.echo(json.dumps(coverage.to_fields(listed), indent=2))
-    else:
-        click.echo("\n".join(lines))
+        body = text.file_lines(report, paint)
+    listed = functions if is_listed else None
+    lines = list(text.heading_lines(report.heading, paint))
+    if html:
+        from shmprof.analysis.line_windows import windows_by_line
+        from shmprof.report.html.site import Listing, Site
 
-    if strict and coverage.heading.remarks.gaps:
-        raise ShmprofError("the counts are not complete", "See the losses, or leave out --strict.")
-    if fail_under and (coverage.total.lines.percent or 0) < fail_under:
-        raise ShmprofError(
-            f"{coverage.total.lines} of the lines ran, and --fail-under asks for {fail_under:g}%",
-            "--html DIR shows those that did not.",
-        )
+        unused = "Never run" if since is None else f"Not run since {moment(since / 1000)}"
+        listing = Listing(unused, functions, closing) if never_run else None
+        has_windows = windows and snapshot.windows
+        ran = windows_by_line(snapshot, reading, finder, reading.coverage) if has_windows else None
+        index = Site(report, listing, change, ran, failures).write(html)
+        outcome = change.outcome if change else f"{report.total.lines} of the lines ran."
+        lines.append(f"{outcome} Open {printable(index)}")
+    if as_json:
+        fields = report.to_fields(listed) | ({"diff": change.to_fields()} if change else {})
+        click.echo(json.dumps(fields | {"failures": list(map(str, failures))}, indent=2))
+    elif markdown:
+        from shmprof.report.markdown import as_markdown
+
+        click.echo(as_markdown(report, change, None if listed is None else body, closing, failures))
+    else:
+        click.echo("\n".join(lines if html else [*lines, "", *body, *closing]))
+
+    for failure in failures[:-1]:
+        say("error", failure)
+    if failures:
+        raise failures[-1]

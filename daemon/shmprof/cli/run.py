@@ -9,12 +9,12 @@ import click
 from shmprof.cli.main import say
 from shmprof.cli.options import label_option, name_option
 from shmprof.cli.reading import DEFAULT_SNAPSHOT
-from shmprof.profile.output import check_output
+from shmprof.launch.command import CannotRunError, Launch
+from shmprof.launch.python import PythonOptions
+from shmprof.launch.supervisor import Supervisor
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.source import Labels
-from shmprof.tools.launch import CannotRunError, Launch
-from shmprof.tools.python_launch import PythonOptions
-from shmprof.tools.supervisor import Supervisor
+from shmprof.system.output import check_output
 from shmprof.transport.address import connect, named_socket
 
 OWN_FAILURE = 125
@@ -69,6 +69,8 @@ def command(
     try:
         if not words[0]:
             raise CannotRunError("an empty name", FileNotFoundError(errno.ENOENT, "No such file"))
+        for caution in launch.cautions():
+            say("warning", caution)
         if not output and (named := named_socket(socket)):
             if obstacle := launch.obstacle():
                 say("warning", obstacle)
@@ -82,9 +84,10 @@ def command(
 def _run_privately(launch: Launch, output: str | None) -> int:
     supervisor = Supervisor()  # before numpy, which starts threads
 
-    from shmprof.formats.python.module import NO_FILES, has_files
+    from shmprof.languages.table import LANGUAGES
+    from shmprof.launch.private_run import run_privately
+    from shmprof.mapping.remarks import race_cautions
     from shmprof.profile.snapshot_file import save
-    from shmprof.tools.private_run import run_privately
 
     if not output and (running := _default_daemon()):
         say(
@@ -102,8 +105,10 @@ def _run_privately(launch: Launch, output: str | None) -> int:
     if not outcome.snapshot.series:
         reason = problems[0] if problems else launch.obstacle() or _guess(launch)
         problems[:1] = [f"nothing attached: {reason}"]
-    elif launch.python and not has_files(outcome.snapshot):
-        problems.append(NO_FILES)
+    elif launch.python:
+        language = LANGUAGES[launch.python.format].load()
+        problems += filter(None, [language.why_unmeasured(outcome.snapshot)])
+    problems += race_cautions(outcome.snapshot)
     if outcome.still_running:
         problems.append(
             f"{outcome.still_running} of the command's processes are still running, and what they "
@@ -132,6 +137,6 @@ def _guess(launch: Launch) -> str:
     if os.environ.get("SHMPROF_SIGNAL"):
         return "SHMPROF_SIGNAL is set, so programs wait for `shmprof attach PID`"
     return (
-        "no program that was built with `shmprof cc` or `shmprof cargo` ran, or it could not see "
+        "no program that was built with `shmprof cc`, `cargo` or `go` ran, or it could not see "
         "the daemon's socket. For a sandbox give --fd, and for Python --python"
     )

@@ -2,7 +2,9 @@
 
 import click
 
-from shmprof.cli.options import binary_option, socket_option
+from shmprof.cli.options import binary_option, path_options, socket_option
+from shmprof.cli.settings import with_settings
+from shmprof.mapping.rules import PathRules
 
 
 @click.command("serve")
@@ -33,6 +35,7 @@ from shmprof.cli.options import binary_option, socket_option
     help="The most samples each of named counters, functions, processes and losses.",
 )
 @binary_option
+@path_options
 def command(
     socket: str | None,
     listen: str,
@@ -42,18 +45,21 @@ def command(
     globs: tuple[str, ...],
     max_samples: int,
     binaries: tuple[str, ...],
+    rules: PathRules,
 ) -> None:
-    """Answer HTTP requests for metrics, processes and snapshots.
+    """Show a live page, and answer HTTP requests for metrics and snapshots.
 
-    It serves /metrics, /healthz, /readyz, /v1/processes and /v1/snapshot, with what its own user
-    may read from the daemon.
+    It prints the address of a page that shows the code as it runs. It also serves /metrics,
+    /healthz, /readyz, /v1/processes and /v1/snapshot. All have what its own user may read from the
+    daemon. The options about source files are for the page.
 
     \b
-    Example:
+    Examples:
+      shmprof serve --root ~/src/server
       shmprof serve --function 'handle_*'
     """
     from shmprof.daemon.logs import log_to_stderr
-    from shmprof.fleet.endpoint import Endpoint, load_tls, parse_address, read_token
+    from shmprof.web.endpoint import Endpoint, load_tls, parse_address, read_token
 
     if tls_key is not None and tls_cert is None:
         raise click.UsageError("--tls-key goes with --tls-cert.")
@@ -63,9 +69,17 @@ def command(
         raise click.BadParameter(str(error), param_hint="--listen") from None
     token = None if token_file is None else read_token(token_file)
     endpoint = Endpoint(address, token, None if tls_cert is None else load_tls(tls_cert, tls_key))
+    if rules.root is not None or rules.revision is not None:
+        from shmprof.mapping.checkout import Checkout
+
+        Checkout.find(rules.root, rules.revision)  # which refuses one that is not there
     log_to_stderr()
     with endpoint.listening() as listener:
-        from shmprof.fleet.exposition import Exposition
-        from shmprof.fleet.serve import serve
+        from shmprof.mapping.finder import Finder
+        from shmprof.web.exposition import Exposition
+        from shmprof.web.serve import serve
+        from shmprof.web.watching import Watcher
 
-        serve(socket, endpoint, listener, Exposition(globs, binaries, max_samples))
+        # Only the page reads the project's settings, so a fault in them does not stop the metrics.
+        watcher = Watcher(socket, Finder(binaries), lambda: with_settings(rules)[0])
+        serve(socket, endpoint, listener, Exposition(globs, binaries, max_samples), watcher)

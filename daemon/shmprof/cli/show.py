@@ -6,6 +6,7 @@ import click
 
 from shmprof.cli.options import binary_option, json_option, select_options
 from shmprof.cli.reading import read_snapshot, require_counts
+from shmprof.formats.functions import list_functions
 from shmprof.protocol.source import Selector
 from shmprof.report.counts import count_lines, summarise
 
@@ -39,11 +40,14 @@ def command(
     Example:
       shmprof show --name redis-server --function 'set*'
     """
-    snapshot = read_snapshot(socket, selector, files)
+    snapshot = read_snapshot(socket, selector, files, last_runs=True)
     if not snapshot.losses and not as_json:
         require_counts(snapshot, selector)
     if top is None and not as_json:
         top = _DEFAULT_TOP
-    summary = summarise(snapshot, globs, top, binaries)
-    lines = [json.dumps(summary, indent=2)] if as_json else count_lines(snapshot, summary, top)
-    click.echo("\n".join(lines))
+    listings = list_functions(snapshot, binaries)
+    summary = summarise(snapshot, listings, globs, top)
+    if as_json:
+        click.echo(json.dumps(summary, indent=2))
+    else:
+        click.echo("\n".join(count_lines(snapshot, listings, summary, top)))

@@ -5,7 +5,7 @@ import json
 import click
 
 from shmprof.cli.options import json_option
-from shmprof.profile.binary import require_binary
+from shmprof.elf.binary import require_binary
 from shmprof.protocol.region import MAX_VALUES_PER_SITE
 from shmprof.toolchain.readiness import find_obstacle
 from shmprof.toolchain.size import region_size

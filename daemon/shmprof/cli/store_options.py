@@ -57,7 +57,9 @@ def seconds(context: click.Context, parameter: click.Parameter, value: str | Non
     return length
 
 
-def _moment(context: click.Context, parameter: click.Parameter, value: str | None) -> int | None:
+def parse_moment(
+    context: click.Context, parameter: click.Parameter, value: str | None
+) -> int | None:
     if value is None:
         return None
     at, text = math.nan, value.strip()
@@ -88,11 +90,11 @@ def choice_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--host", "hosts", multiple=True, metavar="H", help="Only these hosts.")
     @click.option(
         "--since",
-        callback=_moment,
+        callback=parse_moment,
         metavar="T",
         help="Only pushes from then on: ISO 8601, by default in UTC, or an age such as 7d.",
     )
-    @click.option("--until", callback=_moment, metavar="T", help="Only pushes before then.")
+    @click.option("--until", callback=parse_moment, metavar="T", help="Only pushes before then.")
     @functools.wraps(command)
     def choose(
         name: str | None,

@@ -18,13 +18,17 @@ from shmprof.cli.options import (
     socket_option,
     window_name,
 )
+from shmprof.cli.reading import open_windows
 from shmprof.cli.run import OWN_FAILURE
 from shmprof.control import Collector
+from shmprof.launch.command import CannotRunError, Launch
+from shmprof.launch.supervisor import Supervisor
+from shmprof.mapping.work_tree import describe_work_tree
 from shmprof.protocol.errors import ShmprofError
-from shmprof.protocol.source import Labels
+from shmprof.protocol.fields import pack
+from shmprof.protocol.source import Labels, format_labels, parse_labels
+from shmprof.protocol.windows import Command, Doubt, split_tags, with_tags
 from shmprof.report.windows import window_lines
-from shmprof.tools.launch import CannotRunError, Launch
-from shmprof.tools.supervisor import Supervisor
 
 
 def _name_argument(command: Callable[..., None]) -> Callable[..., None]:
@@ -91,26 +95,31 @@ def run(
     build: str | None,
     words: tuple[str, ...],
 ) -> None:
-    """Keep a window open while a command runs.
+    """
+    Keep a window open while a command runs.
 
-    The command attaches too, if it can. This ends as the command does; its own failures are 125 to
-    127.
+    The command attaches too, if it can. Processes of other `window run`s are then left out. This
+    ends as the command does; its own failures are 125 to 127.
 
-    \b
-    Example:
-      shmprof window run smoke --name web -- ./smoke-test.sh
+    \b Example: shmprof window run smoke --name web -- ./smoke-test.sh
     """
     supervisor = Supervisor()
     try:
         with Collector.connect(socket) as collector:
             path = collector.path
             environment = Launch(words).environment(path)
-            collector.start_window(window, name, dict(labels), build)
+            inherited = parse_labels(environment.get("SHMPROF_LABELS", "").split(","))
+            commit, edits = describe_work_tree(".")
+            own = Command(split_tags(inherited)[1], commit=commit, edits=edits)
+            if tag := collector.start_window(window, name, dict(labels), build, command=own).tag:
+                environment["SHMPROF_LABELS"] = format_labels(with_tags(inherited, tag))
+        status = 1
         try:
             status = supervisor.run(words, environment, lambda: None)
         finally:
             with Collector.connect(path) as collector:  # the daemon may have restarted
-                collector.stop_window(window)
+                doubt = Doubt.UNFINISHED.value if status else None
+                collector.stop_window(window, reported=pack({"doubt": doubt}))
     except (ShmprofError, OSError) as error:
         say("error", error)
         sys.exit(error.status if isinstance(error, CannotRunError) else OWN_FAILURE)
@@ -120,25 +129,36 @@ def run(
 @command.command("list")
 @socket_option
 @click.option(
-    "--ran", "globs", multiple=True, metavar="GLOB", help="Only those in which this function ran."
+    "--ran",
+    "globs",
+    multiple=True,
+    metavar="GLOB|FILE:LINE",
+    help="Only those in which this function or line ran.",
 )
 @binary_option
 @json_option
+@click.argument("files", nargs=-1, metavar="[FILE]...")
 def list_(
-    socket: str | None, globs: tuple[str, ...], binaries: tuple[str, ...], as_json: bool
+    socket: str | None,
+    globs: tuple[str, ...],
+    binaries: tuple[str, ...],
+    as_json: bool,
+    files: tuple[str, ...],
 ) -> None:
-    """List your windows.
+    """List your windows, or those of saved snapshots.
 
     \b
     Example:
       shmprof window list --ran lpushCommand
+      shmprof window list --ran blog/views.py:home
+      shmprof window list --ran src/list.c:120 tests.snapshot
     """
-    with Collector.connect(socket) as collector:
-        windows, counts = collector.windows(), None
+    with open_windows(socket, files) as (every, readers):
+        windows, counts = every, None
         if globs:
             from shmprof.report.searching import counts_by_window
 
-            counts, remarks = counts_by_window(collector, windows, globs, binaries)
+            counts, remarks = counts_by_window(readers, globs, binaries)
             windows = [window for window in windows if counts[window.name]]
             for note in remarks:
                 say("note", note)

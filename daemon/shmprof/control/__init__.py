@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from shmprof.control.collector import Collector
-from shmprof.control.requests import Delta
+from shmprof.control.operations import Delta
 
 __all__ = ["AsyncCollector", "Collector", "Delta"]
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """Short commands must not pay for importing asyncio."""
+        """Import AsyncCollector on demand, so that short commands do not load asyncio."""
         if name != "AsyncCollector":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from shmprof.control.async_collector import AsyncCollector

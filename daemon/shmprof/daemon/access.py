@@ -1,4 +1,4 @@
-"""Who is at the other end of a connection, and what they may see."""
+"""Identifies the user behind a connection, and decides which profiles they may see."""
 
 import array
 import ctypes
@@ -17,14 +17,16 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 @dataclass(frozen=True)
 class Peer:
-    """Whoever connected, by the kernel's word. An inherited connection keeps its first peer."""
+    """
+    The user who connected, as the kernel reports it. Passing the socket on does not change it.
+    """
 
     uid: int
     sees_all: bool
 
     @property
     def scope(self) -> int | None:
-        """The one owner whose profiles this peer may touch, or None for all."""
+        """The uid whose profiles this peer may access, or None if it may access all."""
         return None if self.sees_all else self.uid
 
 
@@ -46,7 +48,7 @@ def identify(connection: socket.socket, access: Access) -> Peer:
 
 
 def _supplementary_groups(connection: socket.socket) -> list[int]:
-    """Through libc, because Python's getsockopt stops at 256 groups."""
+    """Calls libc directly, because Python's getsockopt returns at most 256 groups."""
     size = ctypes.c_uint32(0)
     arguments = (connection.fileno(), socket.SOL_SOCKET, _SO_PEERGROUPS)
     _libc.getsockopt(*arguments, None, ctypes.byref(size))

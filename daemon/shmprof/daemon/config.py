@@ -1,6 +1,5 @@
 """The daemon's settings, and the TOML file that holds them."""
 
-import codecs
 import dataclasses
 import difflib
 import grp
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.messages import MAX_MESSAGE
+from shmprof.system.texts import decode_edited
 
 T = TypeVar("T")
 
@@ -70,7 +70,7 @@ def _account(value: object, look_up: Callable[[str], int], what: str) -> int:
     try:
         return look_up(str(value))
     except (KeyError, ValueError):
-        raise ValueError(f"names {value!r}, which is no {what} on this machine") from None
+        raise ValueError(f"names {value!r}, which is not a {what} on this machine") from None
 
 
 def _group(value: object) -> int:
@@ -149,13 +149,6 @@ def load_config(path: str) -> Config:
         raise ShmprofError(
             f"{path}: {error}", "Correct it; docs/daemon.md lists the settings."
         ) from error
-
-
-def decode_edited(data: bytes) -> str:
-    """Editors add byte order marks and other line ends, which TOML does not allow."""
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16") if utf16 else data.decode("utf-8-sig", "surrogateescape")
-    return re.sub(r"\r+\n?", "\n", text)
 
 
 def _build(kind: type[T], values: dict[str, Any], prefix: str) -> T:

@@ -9,7 +9,7 @@ _PRIORITIES = {logging.ERROR: 3, logging.WARNING: 4}
 
 
 class _Formatter(logging.Formatter):
-    """One line a record. journald adds the time itself, and reads a leading <N> as the priority."""
+    """Writes one line per record. journald adds the time, and reads a leading <N> as priority."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Socket activation, readiness and the descriptor store, as sd_listen_fds(3) and sd_notify(3)."""
+"""Socket activation, readiness and FDSTORE, as in sd_listen_fds(3) and sd_notify(3)."""
 
 import logging
 import os
@@ -15,12 +15,15 @@ _SEND_TIMEOUT = 1.0
 
 
 class ServiceManager:
-    """Does nothing when the daemon does not run under one."""
+    """
+    Holds the sockets and descriptors that systemd passed in, until their users take them. Without
+    systemd it does nothing. Only the event loop may use it.
+    """
 
     def __init__(self, enabled: bool) -> None:
         environment = dict(os.environ) if enabled else {}
         self.listeners: list[tuple[str, socket.socket]] = []
-        self.stored: list[tuple[str, Descriptor]] = []
+        self.kept_descriptors: list[tuple[str, Descriptor]] = []
         if environment.get("LISTEN_PID") == str(os.getpid()):
             names = environment.get("LISTEN_FDNAMES", "").split(":")
             for index in range(int(environment.get("LISTEN_FDS", "0"))):
@@ -32,7 +35,7 @@ class ServiceManager:
         if stat.S_ISSOCK(os.fstat(fd).st_mode):
             self.listeners.append((name, socket.socket(fileno=fd)))
         else:
-            self.stored.append((name, Descriptor(fd)))
+            self.kept_descriptors.append((name, Descriptor(fd)))
 
     def notify(self, text: str, descriptor: Descriptor | None = None) -> None:
         if not self._address:
@@ -46,13 +49,13 @@ class ServiceManager:
         except OSError as error:
             log.warning("cannot notify the service manager: %s", error)
 
-    def store(self, name: str, descriptor: Descriptor) -> None:
+    def keep_descriptor(self, name: str, descriptor: Descriptor) -> None:
         self.notify(f"FDSTORE=1\nFDPOLL=0\nFDNAME={name}", descriptor)
 
-    def unstore(self, name: str) -> None:
+    def drop_descriptor(self, name: str) -> None:
         self.notify(f"FDSTOREREMOVE=1\nFDNAME={name}")
 
 
-def stored_name(inode: int) -> str:
-    """Short, because all names come back in one variable, which may have 128 KiB."""
+def descriptor_name(inode: int) -> str:
+    """The name is short because systemd returns all names in one variable of at most 128 KiB."""
     return f"{inode:x}"

@@ -1,1 +1,1 @@
-"""Collecting from many hosts: the HTTP endpoint, the object store, and Parquet."""
+"""Collecting from many hosts: the object store, and Parquet."""

@@ -1,4 +1,4 @@
-"""When to push: once or by the clock, through outages, and a last time on SIGTERM."""
+"""Decides when to push: once or periodically, with retries, and a last time on SIGTERM."""
 
 import logging
 import random
@@ -21,7 +21,7 @@ _LONGEST_PAUSE_SECONDS = 300.0
 
 
 def defer_stop_signals() -> None:
-    """Call it before any library starts a thread. They then arrive only between pushes."""
+    """Call this before any thread starts, so that stop signals arrive only between pushes."""
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP)
 
 
@@ -30,7 +30,7 @@ def _is_stopped_within(seconds: float) -> bool:
 
 
 def pauses() -> Iterator[float]:
-    """Ever longer, and random, so that a fleet does not return to a store all at once."""
+    """Yield exponential backoff with jitter, so that hosts do not all retry at once."""
     longest = _FIRST_PAUSE_SECONDS
     while True:
         yield random.uniform(longest / 2, longest)
@@ -38,7 +38,7 @@ def pauses() -> Iterator[float]:
 
 
 def push_patiently(pusher: "Pusher", patience: float) -> "Pushed":
-    """Tries an unreachable store for about that many seconds, or until a signal comes."""
+    """Retry an unreachable store for about `patience` seconds, or until a stop signal."""
     deadline, backoff = time.monotonic() + patience, pauses()
     while True:
         try:
@@ -53,7 +53,7 @@ def push_patiently(pusher: "Pusher", patience: float) -> "Pushed":
 
 
 def push_every(pusher: "Pusher", seconds: float, patience: float) -> None:
-    """Needs `defer_stop_signals`. Only a store that refuses from the start ends it early."""
+    """Needs `defer_stop_signals`. It gives up only if the store refuses before any success."""
     backoff, has_pushed = pauses(), False
     while True:
         started = time.monotonic()

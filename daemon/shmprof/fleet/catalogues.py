@@ -1,25 +1,27 @@
 """
 A series' counts as numbered functions, for the tables.
 
-What a host can tell of a build depends on its files: GCC's names need the notes or the binary. So
-the numbers belong to a catalogue, which is a hash of the build and of all that was told.
+What a host can tell of a build that has no map depends on the files at hand. So the numbers belong
+to a catalogue, which is a hash of the build and of its functions' names. The map itself is read
+only for a catalogue that the store lacks.
 """
 
 import hashlib
+import logging
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shmprof.formats.functions import list_functions
-from shmprof.formats.listing import Functions
-from shmprof.formats.llvm import catalogue as llvm
-from shmprof.formats.llvm.profile import merge_profiles
-from shmprof.formats.metrics import module as metrics
-from shmprof.formats.python import module as python
-from shmprof.profile.arrays import Indices
+from shmprof.languages.table import counts_code
+from shmprof.mapping.identity import Identified, identify
+from shmprof.mapping.last_runs import last_runs
+from shmprof.mapping.listing import Functions, Located
+from shmprof.profile.arrays import Indices, sums_of
 from shmprof.profile.series import Series
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.errors import ShmprofError
@@ -27,7 +29,11 @@ from shmprof.protocol.fields import pack
 from shmprof.protocol.losses import Loss, LossKind
 from shmprof.protocol.manifest import Layout
 
+log = logging.getLogger(__name__)
+
 _LARGEST = 2**63 - 1  # not every engine has unsigned numbers
+# Part of every id, so that a file with other columns or another numbering gets another key.
+_EDITION = 3
 
 
 @dataclass(frozen=True)
@@ -37,8 +43,10 @@ class Catalogue:
     id: str
     layout: Layout
     measure: str
+    repeats: bool
     path: str
     symbols: list[str]
+    locate: Callable[[], Sequence[Located]]
 
 
 @dataclass(frozen=True)
@@ -57,11 +65,31 @@ def as_text(name: str) -> str:
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 
+def entries_of(catalogue: Catalogue) -> list[tuple[str, Identified]]:
+    """The catalogue's symbols, and after them those that only its map has."""
+    entries = [(symbol, Identified()) for symbol in catalogue.symbols]
+    try:
+        for one, identified in identify(catalogue.locate()):
+            if one.number is None:
+                entries.append((one.symbol, identified))
+            else:
+                entries[one.number] = entries[one.number][0], identified
+    # A map is a client's word too, and the counts are of use without it.
+    except Exception as error:
+        build = catalogue.layout.build[:12]
+        log.warning("the functions of build %s get no project paths: %s", build, _cause_of(error))
+    return entries
+
+
+def _cause_of(error: Exception) -> str:
+    return error.cause if isinstance(error, ShmprofError) else f"unreadable ({error!r})"
+
+
 def count_functions(snapshot: Snapshot, binaries: Sequence[str]) -> tuple[list[Counts], list[Loss]]:
     """A series whose functions cannot be listed here becomes a loss."""
     by_build: defaultdict[str, list[Series]] = defaultdict(list)
     for series in snapshot.series:
-        if series.layout.format != metrics.FORMAT:
+        if counts_code(series):
             by_build[series.layout.build].append(series)
     counted: list[Counts] = []
     losses: list[Loss] = []
@@ -70,7 +98,7 @@ def count_functions(snapshot: Snapshot, binaries: Sequence[str]) -> tuple[list[C
             counted += list(_count_build(replace(snapshot, series=tuple(own)), binaries))
         # A manifest is a client's word, and a delta that cannot be pushed holds up all later ones.
         except Exception as error:
-            cause = error.cause if isinstance(error, ShmprofError) else f"unreadable ({error!r})"
+            cause = _cause_of(error)
             losses += [
                 Loss(one.source, LossKind.UNLISTED, snapshot.taken_at, detail=cause) for one in own
             ]
@@ -78,52 +106,50 @@ def count_functions(snapshot: Snapshot, binaries: Sequence[str]) -> tuple[list[C
 
 
 def _count_build(snapshot: Snapshot, binaries: Sequence[str]) -> Iterator[Counts]:
-    builds, known = llvm.Catalogue(snapshot, binaries), dict[str, Catalogue]()
+    known: dict[str, Catalogue] = {}
     for series, listed in zip(snapshot.series, list_functions(snapshot, binaries), strict=True):
         if not listed.is_readable:
             raise ShmprofError(listed.kind)
         if not listed.names:
             continue
-        catalogue = _catalogue(snapshot, series, listed)
+        symbols, totals = listed.by_number()
+        catalogue = _catalogue(series, listed, symbols)
         catalogue = known.setdefault(catalogue.id, catalogue)
-        if (series.layout.format, listed.measure) == (llvm.FORMAT, "peak"):
-            yield _numbered(series, catalogue, *_every_counter(builds, series))
+        has_run = last_runs(listed, series, snapshot.taken_at) > 0
+        if listed.counters:
+            _, lengths, words = listed.counters()
+            counts = np.minimum(words, np.uint64(_LARGEST)).astype(np.int64)
+            yield _numbered(series, catalogue, lengths, counts, has_run)
         else:
-            counts = np.array([min(max(count, 0), _LARGEST) for count in listed.counts])
-            yield _numbered(series, catalogue, listed.names, np.ones_like(counts), counts)
+            counts = np.array([min(max(count, 0), _LARGEST) for count in totals])
+            yield _numbered(series, catalogue, np.ones_like(counts), counts, has_run)
 
 
-def _catalogue(snapshot: Snapshot, series: Series, listed: Functions) -> Catalogue:
-    path, symbols = "", sorted(set(listed.names))
-    if series.layout.format == python.FORMAT:
-        module = python.decode(series, snapshot.manifests[series.layout.build])
-        path = module.path if isinstance(module, python.SourceFile) else ""
-    told = [series.layout.build, listed.measure, *map(as_text, [path, *symbols])]
-    identity = hashlib.sha256(pack(told)).hexdigest()[:32]
-    return Catalogue(identity, series.layout, listed.measure, path, symbols)
-
-
-def _every_counter(builds: llvm.Catalogue, series: Series) -> tuple[list[str], Indices, Indices]:
-    """A function's largest counter does not add up over deltas, but each of its counters does."""
-    profile = merge_profiles([builds.profile(series)])[0].packed()
-    names = list(map(os.fsdecode, profile.names.look_up(profile.functions["name"])))
-    counts = np.minimum(profile.counters, np.uint64(_LARGEST)).astype(np.int64)
-    return names, profile.functions["length"], counts
+def _catalogue(series: Series, listed: Functions, symbols: list[str]) -> Catalogue:
+    told = [_EDITION, series.layout.build, listed.measure, *map(as_text, [listed.file, *symbols])]
+    key = hashlib.sha256(pack(told)).hexdigest()[:32]
+    repeats = not listed.is_set_once(series.layout)
+    return Catalogue(
+        key, series.layout, listed.measure, repeats, listed.file, symbols, listed.locate
+    )
 
 
 def _numbered(
-    series: Series, catalogue: Catalogue, names: list[str], lengths: Indices, counts: Indices
+    series: Series,
+    catalogue: Catalogue,
+    lengths: Indices,
+    counts: Indices,
+    has_run: NDArray[np.bool_],
 ) -> Counts:
-    """Each name has that many counts in turn. Zeros are left out."""
-    numbers = {symbol: number for number, symbol in enumerate(catalogue.symbols, 1)}
-    functions = np.repeat([numbers[name] for name in names], lengths)
+    """Each function has that many counts in turn. A zero is kept only to say that it has run."""
+    functions = np.repeat(np.arange(1, len(lengths) + 1), lengths)
     counters = np.arange(len(counts)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-    ran = np.flatnonzero(counts)
-    order = ran[np.argsort(functions[ran], kind="stable")]
+    is_uncounted = has_run & (sums_of(np.minimum(counts, 1), lengths) == 0)
+    ran = np.flatnonzero((counts != 0) | (is_uncounted[functions - 1] & (counters == 0)))
     return Counts(
         series,
         catalogue,
-        np.append(0, functions[order]),
-        np.append(0, counters[order]),
-        np.append(min(series.runs, _LARGEST), counts[order]),
+        np.append(0, functions[ran]),
+        np.append(0, counters[ran]),
+        np.append(min(series.runs, _LARGEST), counts[ran]),
     )

@@ -1,4 +1,4 @@
-"""Which of a store's counts are wanted."""
+"""Selects deltas in a store by source, host and time."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,8 +10,8 @@ from shmprof.protocol.source import Selector
 @dataclass(frozen=True)
 class Choice:
     """
-    A delta belongs whole to the moment of its cut. Times are in milliseconds, and `until` is just
-    outside the range, so ranges that meet share no delta.
+    A delta is selected as a whole by the time of its cut. Times are in milliseconds, and `until` is
+    exclusive, so adjacent ranges share no delta.
     """
 
     selector: Selector = field(default_factory=Selector)

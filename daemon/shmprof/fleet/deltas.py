@@ -1,4 +1,4 @@
-"""A delta's objects: one for each name, so that reading one service touches no other's."""
+"""A delta becomes one object per process name, so that one service can be read by itself."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ def stamp_of(delta: Delta) -> Stamp:
 
 
 def encode_delta(delta: Delta) -> Iterator[tuple[str, bytes]]:
-    """Keys and their objects, which depend on nothing but the delta."""
+    """Yield keys and objects. They depend only on the delta, so a retry writes the same."""
     snapshot = delta.snapshot
     parts: defaultdict[str, dict[str, list[Any]]] = defaultdict(
         lambda: {"series": [], "losses": []}
@@ -35,7 +35,7 @@ def encode_delta(delta: Delta) -> Iterator[tuple[str, bytes]]:
 
 
 def open_delta(key: str, data: bytes) -> Fields:
-    """An object is valid under one key, so a copy of it cannot count as well."""
+    """An object is valid only under its own key, so that a copy cannot be counted twice."""
     fields = _FRAME.decode(data)
     try:
         at = milliseconds(fields.get("taken_at", float))

@@ -1,8 +1,8 @@
 """
-What went wrong with a store, in words that hold no secret.
+Explains a store's failures without revealing secrets.
 
-A server's answer can repeat the request with its keys, so only its status and its code are passed
-on. Any other text is cleared of addresses and of all that the environment holds as a secret.
+A server's response can echo the request with its credentials, so only its status and error code are
+passed on. In any other text, URLs are cut to their host and known secrets are masked.
 """
 
 import os
@@ -43,7 +43,7 @@ def _settings(named: re.Pattern[str]) -> dict[str, str]:
 
 
 def check_settings(place: Place) -> None:
-    """obstore panics on what no request can hold, such as a line end that came with a file."""
+    """obstore panics on settings that no HTTP request can carry, such as a trailing newline."""
     for name, value in (_settings(_SECRET_NAME) | _settings(_HEADER_NAME)).items():
         if not value.isprintable() and not value.lstrip().startswith("{"):
             raise StoreError(f"${name} has a line end or a control character", "Remove that.")

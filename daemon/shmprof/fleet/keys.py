@@ -1,12 +1,14 @@
-"""What is where in a store. docs/store.md describes it."""
+"""The keys of a store's objects, as docs/store.md describes them."""
 
+import contextlib
 import hashlib
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 LAYOUT_VERSION = 1
-MARKER = "shmprof-store.json"
+IDENTITY = "shmprof-store.json"
 ROOT = f"v{LAYOUT_VERSION}"
 DELTAS = f"{ROOT}/deltas"
 
@@ -18,7 +20,7 @@ _DELTA = re.compile(
 
 
 def token(text: str) -> str:
-    """A name or a host as part of a key: itself if it is safe anywhere, or else a hash."""
+    """Return a name or host for use in a key: unchanged if it is safe, and otherwise hashed."""
     if re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,62}", text):
         return text
     return "H" + hashlib.sha256(text.encode()).hexdigest()[:32]
@@ -32,6 +34,14 @@ def day_of(at: int) -> str:
     return (_EPOCH + at * _MILLISECOND).date().isoformat()
 
 
+def end_of_first(days: Iterable[str]) -> float:
+    """In seconds. A name that is no day's is passed over."""
+    for day in sorted(days):
+        with contextlib.suppress(ValueError):
+            return datetime.strptime(day, "%Y-%m-%d").replace(tzinfo=UTC).timestamp() + 86400
+    return 0.0
+
+
 def manifest(build: str) -> str:
     return f"{ROOT}/manifests/{build}"
 
@@ -41,7 +51,7 @@ def functions(catalogue: str) -> str:
 
 
 class Stamp(NamedTuple):
-    """What all the objects of one delta have in their keys. `host` is a token."""
+    """The part that the keys of one delta's objects share. `host` comes from `token`."""
 
     at: int
     host: str

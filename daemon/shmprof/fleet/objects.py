@@ -1,4 +1,4 @@
-"""The objects at a place, through obstore."""
+"""Reads and writes a store's objects through obstore."""
 
 import contextlib
 import os
@@ -12,7 +12,7 @@ from obstore import store as stores
 
 from shmprof.fleet.failures import check_settings, explain
 from shmprof.fleet.place import Place
-from shmprof.profile.output import sync_directory
+from shmprof.system.output import sync_directory
 
 if TYPE_CHECKING:
     from obstore.store import ClientConfig, RetryConfig
@@ -21,7 +21,8 @@ T = TypeVar("T")
 
 CONNECTIONS = 16
 
-# A push waits out an outage itself, where a signal can end that. A pull would have to start over.
+# A push retries by itself, where a signal can interrupt it, so it needs few retries here. A failed
+# pull would have to start over, so it gets more.
 _WRITERS_RETRIES: "RetryConfig" = {"max_retries": 4, "retry_timeout": timedelta(seconds=10)}
 _READERS_RETRIES: "RetryConfig" = {"max_retries": 12, "retry_timeout": timedelta(seconds=30)}
 _PAGE = 1000
@@ -33,13 +34,13 @@ class Listed(NamedTuple):
 
 
 def in_parallel(job: Callable[[str], T], keys: Iterable[str]) -> list[T]:
-    """A Python program has a build for each file. A failure cancels what has not begun."""
+    """Run a job for each key in a thread pool. A failure cancels the jobs not yet started."""
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         return list(pool.map(job, keys))
 
 
 class Objects:
-    """Any thread may use it. A failure is a StoreError or an UnreachableError."""
+    """Owns the obstore client. Any thread may use it. Raises StoreError or UnreachableError."""
 
     def __init__(self, place: Place, writing: bool) -> None:
         self.place = place
@@ -48,7 +49,7 @@ class Objects:
             self._store = opener(writing)
 
     def _directory(self, writing: bool) -> "stores.ObjectStore":
-        if writing:  # it may get every user's profiles
+        if writing:  # it may hold every user's profiles, so keep it private
             os.makedirs(self.place.url, mode=0o700, exist_ok=True)
         os.close(os.open(self.place.url, os.O_RDONLY | os.O_DIRECTORY))
         return stores.LocalStore(self.place.url)
@@ -80,7 +81,7 @@ class Objects:
         return None
 
     def put(self, key: str, data: bytes) -> None:
-        """In one request, so that a crash leaves no parts behind."""
+        """Upload in one request, so that a crash leaves no multipart fragments behind."""
         with self._explained("write to"):
             self._store.put(key, data, use_multipart=False)
             self._make_durable(key)
@@ -91,7 +92,7 @@ class Objects:
             self._make_durable(key)
 
     def _make_durable(self, key: str) -> None:
-        """obstore renames a file into place, and leaves writing it out to the kernel."""
+        """obstore renames a file into place without syncing it or its directories."""
         if self.place.service == "directory":
             with open(os.path.join(self.place.url, key), "rb") as file:
                 os.fsync(file.fileno())
@@ -100,7 +101,7 @@ class Objects:
                 sync_directory(os.path.join(self.place.url, key))
 
     def under(self, prefix: str) -> Iterator[Listed]:
-        """In any order, and one page at a time."""
+        """List the objects under a prefix in any order, fetching one page at a time."""
         with self._explained("list"):
             for page in self._store.list(prefix, chunk_size=_PAGE):
                 yield from (Listed(one["path"], one["size"]) for one in page)

@@ -60,7 +60,7 @@ class Place:
 
     @property
     def endpoint(self) -> str | None:
-        """The server that the environment names in place of the cloud's own."""
+        """The endpoint that the environment sets instead of the cloud's default, if any."""
         return next(filter(None, map(os.environ.get, _ENDPOINTS.get(self.service, ()))), None)
 
     def __str__(self) -> str:

@@ -1,8 +1,8 @@
 """
-Adding up a store's deltas.
+Adds up a store's deltas.
 
-Memory holds the result, a page of the listing and a few objects on their way. It does not grow with
-the number of hosts or deltas.
+Memory holds the result, one page of the listing and a few objects in flight. It does not grow with
+the number of deltas, and for each host it holds only a name and a few times.
 """
 
 import random
@@ -15,19 +15,20 @@ from shmprof.fleet import keys
 from shmprof.fleet.choice import Choice
 from shmprof.fleet.deltas import open_delta
 from shmprof.fleet.failures import StoreError
-from shmprof.fleet.marker import identify
+from shmprof.fleet.identity import identify
 from shmprof.fleet.objects import CONNECTIONS, Listed, Objects, in_parallel
 from shmprof.fleet.place import Place
 from shmprof.profile.difference import drop_inherited
 from shmprof.profile.encoding import decode_series
-from shmprof.profile.progress import tracked
 from shmprof.profile.series import EPOCH_LIMIT, Series, Totals
-from shmprof.profile.snapshot import Snapshot
+from shmprof.profile.snapshot import Hosts, Snapshot, note_host
+from shmprof.profile.stamps import stamp_all, stamp_at
 from shmprof.protocol.errors import MalformedError, ShmprofError
 from shmprof.protocol.fields import Fields
 from shmprof.protocol.losses import Loss, LossKind, combine_losses
 from shmprof.protocol.manifest import Layout, Manifest
 from shmprof.protocol.source import Source
+from shmprof.system.progress import tracked
 
 _BYTES_AHEAD = 32 << 20
 
@@ -46,14 +47,14 @@ def pull(
     on_unread: Callable[[str, ShmprofError], object] = lambda key, error: None,
 ) -> Pulled:
     """
-    Series that differ only in the labels `without` become one. An object that cannot be read adds
-    nothing but a loss, and is passed to `on_unread`. An unreachable store ends it.
+    Series that differ only in the labels named in `without` are merged. An unreadable object is
+    recorded as a loss and passed to `on_unread`. An unreachable store raises an error.
     """
     objects = Objects(place, writing=False)
     identity = identify(objects, create=False)
-    total = _Sum(objects, choice, without)
+    total, days = _Sum(objects, choice, without), objects.children(keys.DELTAS)
     deltas = unread = 0
-    for key, fetched in _fetch(objects, _chosen(objects, choice)):
+    for key, fetched in _fetch(objects, _chosen(objects, choice, days)):
         try:
             if keys.Stamp.of_key(key) is None:
                 raise MalformedError("its key is not that of a delta")
@@ -65,13 +66,12 @@ def pull(
             unread += 1
             total.add_unread(key)
             on_unread(key, error)
-    return Pulled(total.finish(identity), deltas, unread)
+    return Pulled(total.finish(identity, keys.end_of_first(days)), deltas, unread)
 
 
-def _chosen(objects: Objects, choice: Choice) -> Iterator[Listed]:
+def _chosen(objects: Objects, choice: Choice, days: Iterable[str]) -> Iterator[Listed]:
     name = choice.selector.name
-    days = list(filter(choice.has_day, objects.children(keys.DELTAS)))
-    for day in tracked(days, "Reading days"):
+    for day in tracked(list(filter(choice.has_day, days)), "Reading days"):
         prefix = f"{keys.DELTAS}/{day}" + (f"/{keys.token(name)}" if name else "")
         for listed in objects.under(prefix):
             stamp = keys.Stamp.of_key(listed.key)
@@ -94,6 +94,10 @@ def _fetch(
 
 
 class _Sum:
+    """
+    Owns one pull's totals and manifests. One thread adds deltas, and waits for `_learn`'s pool.
+    """
+
     def __init__(self, objects: Objects, choice: Choice, without: Collection[str]) -> None:
         self._objects = objects
         self._choice = choice
@@ -102,10 +106,13 @@ class _Sum:
         self._losses: dict[tuple[Source, str], Loss] = {}
         self._layouts: dict[str, Layout | ShmprofError] = {}
         self._manifests: dict[str, Manifest] = {}
+        self._hosts: Hosts = {}
+        # For each name and host: when its first delta starts, and when its first process attached.
+        self._firsts: dict[tuple[str, str], tuple[float, float]] = {}
         self._start, self._end = float("inf"), 0.0
 
     def add(self, delta: Fields) -> None:
-        """All of it, or if it raises, none."""
+        """Add the whole delta, or raise and add nothing."""
         selector = self._choice.selector
 
         def is_wanted(item: Fields) -> bool:
@@ -121,7 +128,12 @@ class _Sum:
         ]
         losses = list(map(Loss.from_fields, filter(is_wanted, delta.records("losses"))))
         started_at, taken_at = delta.optional("started_at", float), delta.get("taken_at", float)
+        name, host = delta.get("name", str), delta.get("host", str)
         for series in chosen:
+            note_host(self._hosts, name, host, taken_at)
+            series.stamps = stamp_all(series.layout, series.segments, stamp_at(taken_at))
+            start, since = self._firsts.get((name, host), (taken_at, series.since))
+            self._firsts[name, host] = min(start, started_at or 0.0), min(since, series.since)
             self._start = min(self._start, started_at or series.since)
             series.source = self._merged(series.source)
             self._totals.absorb(series)
@@ -167,17 +179,32 @@ class _Sum:
             raise MalformedError("its content does not match its name", remedy)
         return manifest
 
-    def finish(self, store: str) -> Snapshot:
+    def _expired(self, whole_from: float) -> dict[str, float]:
+        """The names that attached before their first delta on some host, and when that starts."""
+        expired: dict[str, float] = {}
+        for (name, _), (first_start, since) in self._firsts.items():
+            if max(since, (self._choice.since or 0) / 1000) < (
+                until := min(first_start, whole_from)
+            ):
+                expired[name] = max(expired.get(name, 0.0), until)
+        return expired
+
+    def finish(self, store: str, whole_from: float) -> Snapshot:
+        """Days expire oldest first, so no delta that was cut from `whole_from` on has expired."""
         is_period = self._choice.since is not None and bool(self._totals)
+        blind = self._expired(whole_from)
         for series in self._totals.values():
+            until = blind.get(series.source.name, 0.0)
+            series.blind_until = until if series.since < until else 0.0
             series.epoch = self._epoch(store, series)
             if is_period:
                 drop_inherited(series)
         losses, start = self._losses.values(), self._start if is_period else None
-        return Snapshot.of(self._totals.values(), self._manifests, losses, self._end, start)
+        totals = self._totals.values()
+        return Snapshot.of(totals, self._manifests, losses, self._end, start, hosts=self._hosts)
 
     def _epoch(self, store: str, series: Series) -> int:
-        """Pulls that start alike are readings of one sum: they subtract, and do not add up."""
+        """Pulls with the same hosts and start get one epoch, so they subtract but do not add."""
         scope = (store, sorted(self._choice.hosts), self._choice.since, series.key)
         merged = [label for label in self._choice.selector.labels if label[0] in self._without]
         return random.Random(f"{scope} {merged}").randrange(EPOCH_LIMIT)

@@ -12,7 +12,7 @@ from shmprof.fleet import keys, tables
 from shmprof.fleet.catalogues import count_functions
 from shmprof.fleet.deltas import encode_delta, stamp_of
 from shmprof.fleet.failures import UnreachableError
-from shmprof.fleet.marker import identify
+from shmprof.fleet.identity import identify
 from shmprof.fleet.objects import Objects, in_parallel
 from shmprof.fleet.place import Place
 from shmprof.protocol.errors import ShmprofError
@@ -30,7 +30,7 @@ class Pushed:
 
 
 class _Shared(NamedTuple):
-    """An object that other hosts may have stored, with its size if that is the same for all."""
+    """An object that another host may have uploaded. `size` is None if it can differ by host."""
 
     encode: Callable[[], bytes]
     size: int | None
@@ -38,8 +38,10 @@ class _Shared(NamedTuple):
 
 class Pusher:
     """
-    An object's key depends on its content or on the delta's id, and a delta is pending until all
-    its objects are stored. So a push can stop anywhere, and the next one completes it.
+    Remembers which shared objects the store already has. One thread at a time may use it.
+
+    An object's key depends on its content or on the delta's id, and a delta stays pending until all
+    its objects are uploaded. A push can therefore stop anywhere, and the next one completes it.
     """
 
     def __init__(
@@ -80,7 +82,7 @@ class Pusher:
         return objects
 
     def _upload(self, objects: Objects, delta: Delta) -> None:
-        """What an object refers to is stored before it is."""
+        """Upload manifests and catalogues before the objects that refer to them."""
         snapshot, stamp = delta.snapshot, stamp_of(delta)
         counted, unlisted = count_functions(snapshot, self._binaries)
         shared = {
@@ -97,7 +99,7 @@ class Pusher:
             own[stamp.table("losses")] = tables.encode_losses(delta, losses)
 
         def put_once(key: str) -> int:
-            """One that has been cut short is replaced. Returns the bytes that were sent."""
+            """Upload the object if it is missing or truncated, and return the bytes sent."""
             found = objects.size(key)
             if found and shared[key].size in (None, found):
                 return 0

@@ -10,8 +10,8 @@ from pyarrow import parquet
 
 from shmprof.control import Delta
 from shmprof.fleet import keys
-from shmprof.fleet.catalogues import Catalogue, Counts, as_text
-from shmprof.formats.demangling import demangle, split_file
+from shmprof.fleet.catalogues import Catalogue, Counts, as_text, entries_of
+from shmprof.mapping.demangling import demangle, split_file
 from shmprof.protocol.losses import Loss
 from shmprof.protocol.source import Source
 
@@ -25,11 +25,16 @@ _ORIGIN = [
 ]
 _NUMBERS = [("function", pa.int32()), ("counter", pa.int32()), ("count", pa.int64())]
 _SERIES = [*_ORIGIN, ("catalogue", pa.string())]
+_TIMES = [(name, pa.timestamp("ms", tz="UTC")) for name in ("started_at", "attached_at")]
 _LOSSES = [*_ORIGIN, ("kind", pa.string()), ("times", pa.int64()), ("detail", pa.string())]
 _FUNCTIONS = [("catalogue", pa.string()), ("function", pa.int32())] + [
     (name, pa.string())
     for name in ("build", "build_id", "format", "measure", "symbol", "title", "path", "file")
 ]
+_FUNCTIONS += [
+    (name, pa.string()) for name in ("source_path", "project_path", "identity", "definition")
+]
+_FUNCTIONS += [("line", pa.int64()), ("repeats", pa.bool_())]
 
 # Rows are spelled out in memory before they are encoded, and this many at a time.
 _BATCH = 1 << 17
@@ -56,21 +61,27 @@ def _origin(delta: Delta, source: Source) -> tuple[object, ...]:
 
 def encode_functions(catalogue: Catalogue) -> bytes:
     layout, rows = catalogue.layout, []
-    for number, symbol in enumerate(catalogue.symbols, 1):
+    for number, (symbol, (*place, line)) in enumerate(entries_of(catalogue), 1):
         path, title = (
             (catalogue.path, symbol)
             if catalogue.path
             else (split_file(symbol)[0], demangle(symbol))
         )
         module = (layout.build, layout.build_id, layout.format, catalogue.measure)
-        texts = map(as_text, (symbol, title, path, os.path.basename(path)))
-        rows.append((catalogue.id, number, *module, *texts))
+        texts = map(as_text, (symbol, title, path, os.path.basename(path), *place))
+        # The first release's queries would take a function with no counters for one that never ran,
+        # even if another copy of it has. With this ending, they do not see it.
+        key = catalogue.id + "-unused" * (number > len(catalogue.symbols))
+        rows.append((key, number, *module, *texts, line, catalogue.repeats))
     return _encode(_FUNCTIONS, [list(map(list, zip(*rows, strict=True)))])
 
 
 def encode_counts(delta: Delta, counted: Sequence[Counts]) -> bytes:
-    rows = [(*_origin(delta, one.series.source), one.catalogue.id) for one in counted]
-    series = pa.table(list(map(list, zip(*rows, strict=True))), schema=_schema(_SERIES))
+    rows, start = [], keys.milliseconds(delta.snapshot.started_at or 0.0)
+    for one in counted:
+        times = start, keys.milliseconds(one.series.since)
+        rows.append((*_origin(delta, one.series.source), one.catalogue.id, *times))
+    series = pa.table(list(map(list, zip(*rows, strict=True))), schema=_schema(_SERIES + _TIMES))
     owners = np.repeat(np.arange(len(counted)), [len(one.counts) for one in counted])
     parts = zip(*((one.functions, one.counters, one.counts) for one in counted), strict=True)
     numbers = list(map(np.concatenate, parts))
@@ -78,9 +89,10 @@ def encode_counts(delta: Delta, counted: Sequence[Counts]) -> bytes:
     def batches() -> Iterator[list[Any]]:
         for start in range(0, len(owners), _BATCH):
             batch = slice(start, start + _BATCH)
-            yield [*series.take(owners[batch]).columns, *(column[batch] for column in numbers)]
+            *origin, started_at, attached_at = series.take(owners[batch]).columns
+            yield [*origin, *(column[batch] for column in numbers), started_at, attached_at]
 
-    return _encode(_SERIES + _NUMBERS, batches())
+    return _encode(_SERIES + _NUMBERS + _TIMES, batches())
 
 
 def encode_losses(delta: Delta, losses: Sequence[Loss]) -> bytes:

@@ -1,1 +1,1 @@
-"""The only code that decodes a manifest's body. It runs in the reader, never in the daemon."""
+"""The public export functions, and the formats that hold every language's lines."""

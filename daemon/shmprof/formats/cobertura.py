@@ -1,21 +1,21 @@
-"""Lines as Cobertura's XML, which code review tools show. A class is a file, in its directory."""
+"""
+Coverage as Cobertura's XML, which code review tools show. A class is a file, in its directory.
+"""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from shmprof.formats.demangling import display_name
-from shmprof.formats.lines import FileLines, Lines
-from shmprof.formats.totals import Share, branches_by_line, common_root
+from shmprof.mapping.coverage import Coverage, FileCoverage
+from shmprof.mapping.demangling import display_name
+from shmprof.mapping.totals import Share, Summary, counts_by_line
 from shmprof.protocol.text import printable
 
 
-def _shares(files: Iterable[FileLines]) -> tuple[Share, Share]:
-    """Of the lines and the branches that are listed, which is what readers add up."""
-    files = list(files)
-    lines = Share.of(count for file in files for count in file.lines.values())
-    return lines, Share.of(count for file in files for count in file.branches.values())
+def _shares(summaries: Iterable[Summary]) -> tuple[Share, Share]:
+    total = Summary.sum(summaries)
+    return total.lines, total.branches
 
 
 def _element(parent: Element, tag: str, shares: tuple[Share, Share], **names: str) -> Element:
@@ -29,41 +29,44 @@ def _rates(shares: tuple[Share, Share]) -> dict[str, str]:
     return {"line-rate": line, "branch-rate": branch, "complexity": "0"}
 
 
-def encode_cobertura(lines: Lines, taken_at: float) -> bytes:
-    root, shares = common_root(lines), _shares(lines.values())
+def encode_cobertura(coverage: Coverage, taken_at: float) -> bytes:
+    summaries = {path: Summary.of(file) for path, file in coverage.items()}
+    shares = _shares(summaries.values())
     top = Element(
         "coverage", _rates(shares), version="shmprof", timestamp=str(int(taken_at * 1000))
     )
     for what, share in zip(("lines", "branches"), shares, strict=True):
         top.attrib |= {f"{what}-covered": str(share.hit), f"{what}-valid": str(share.found)}
-    SubElement(SubElement(top, "sources"), "source").text = printable(root)
+    SubElement(SubElement(top, "sources"), "source").text = printable(coverage.root)
 
-    directories: defaultdict[str, dict[str, FileLines]] = defaultdict(dict)
-    for path in sorted(lines):
-        relative = os.path.relpath(path, root)
-        directories[os.path.dirname(relative)][relative] = lines[path]
+    directories: defaultdict[str, list[str]] = defaultdict(list)
+    for path in coverage:
+        directories[os.path.dirname(coverage.name_of(path))].append(path)
     packages = SubElement(top, "packages")
-    for directory, files in directories.items():
-        name = directory.replace("/", ".") or "."
-        classes = SubElement(
-            _element(packages, "package", _shares(files.values()), name=name), "classes"
-        )
-        for path, file in files.items():
-            names = {"name": os.path.basename(path), "filename": path}
-            _add_file(_element(classes, "class", _shares([file]), **names), file)
+    for directory, paths in directories.items():
+        name, own = directory.strip("/").replace("/", ".") or ".", map(summaries.__getitem__, paths)
+        classes = SubElement(_element(packages, "package", _shares(own), name=name), "classes")
+        for path in paths:
+            names = {"name": os.path.basename(path), "filename": coverage.name_of(path)}
+            _add_file(
+                _element(classes, "class", _shares([summaries[path]]), **names), coverage[path]
+            )
     indent(top)
     document: bytes = tostring(top, "utf-8", xml_declaration=True)
     return document + b"\n"
 
 
-def _add_file(parent: Element, file: FileLines) -> None:
-    methods = SubElement(parent, "methods")
-    for (number, name), count in sorted(file.functions.items()):
-        shares = (Share.of([count]), Share())
-        method = _element(methods, "method", shares, name=display_name(name), signature="")
-        SubElement(SubElement(method, "lines"), "line", number=str(number), hits=str(count))
-    listed, branches = SubElement(parent, "lines"), branches_by_line(file)
-    for number, count in sorted(file.lines.items()):
+def _add_file(parent: Element, file: FileCoverage) -> None:
+    """Readers refuse two methods of one name, such as GCC's variants of a destructor."""
+    methods, calls, starts = SubElement(parent, "methods"), Counter[str](), dict[str, int]()
+    for one in file.function_rows:
+        starts.setdefault(name := display_name(one.symbol), one.line)
+        calls[name] += one.calls or one.has_run
+    for name, count in calls.items():
+        method = _element(methods, "method", (Share.of([count]), Share()), name=name, signature="")
+        SubElement(SubElement(method, "lines"), "line", number=str(starts[name]), hits=str(count))
+    listed, branches = SubElement(parent, "lines"), counts_by_line(file.branch_rows)
+    for number, count in file.line_rows.tolist():
         line = SubElement(listed, "line", number=str(number), hits=str(count), branch="false")
         if number in branches:
             hit, found = Share.of(branches[number])

@@ -2,73 +2,127 @@
 
 from collections.abc import Sequence
 
-from shmprof.formats.families import by_family
-from shmprof.formats.lines import Lines, PathRules, encode_lcov
-from shmprof.formats.llvm.export import export_profdata
-from shmprof.formats.remarks import Remarks, some_of, title_of, unknown_format, unreadable
+from shmprof.languages.base import Exported
+from shmprof.languages.notes import remarks_on
+from shmprof.languages.table import by_language, export_formats
+from shmprof.mapping.coverage import Coverage
+from shmprof.mapping.finder import Finder
+from shmprof.mapping.remarks import (
+    LeftOut,
+    Remarks,
+    nothing_to_export,
+    some_of,
+    title_of,
+    unknown_format,
+    unreadable,
+)
+from shmprof.mapping.rules import PathRules
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.errors import ShmprofError
 
-_NOTHING = ShmprofError(
-    "there are no counts for this format", "`shmprof show` lists what there is."
-)
+__all__ = [
+    "to_cobertura",
+    "to_coveragepy",
+    "to_coverprofile",
+    "to_format",
+    "to_gcda",
+    "to_lcov",
+    "to_lines",
+    "to_profdata",
+    "to_prometheus",
+]
 
 
-def _native_part(snapshot: Snapshot, kind: str) -> tuple[Snapshot, Remarks]:
-    """The series that the format `kind` is made for."""
-    remarks = Remarks.of(snapshot)
+def to_format(
+    snapshot: Snapshot,
+    kind: str,
+    binaries: Sequence[str] = (),
+    rules: PathRules | None = None,
+    *,
+    seek_races: bool = False,
+) -> tuple[Exported, Remarks]:
+    """In any format that `shmprof export` takes. One of several files gives them by their paths."""
+    if kind not in (known := export_formats()):
+        raise ShmprofError(f"there is no format called {kind}", f"Name one of {', '.join(known)}.")
+    if kind == "prometheus":
+        return to_prometheus(snapshot)
+    if kind in ("lcov", "cobertura"):
+        return (to_lcov if kind == "lcov" else to_cobertura)(snapshot, binaries, rules)
+    rules = rules or PathRules()
+    recorded, remarks = _native(snapshot, kind, Finder(binaries), rules, seek_races)
+    if not isinstance(recorded, dict):
+        return recorded, remarks
+    files: dict[str, bytes] = {}
+    for path, data in rules.select(recorded, remarks):
+        if files.setdefault(path, data) is not data:
+            raise ShmprofError(f"two files would be {path}", "Change --path-map.")
+    return files, remarks
+
+
+def _native(
+    snapshot: Snapshot, kind: str, finder: Finder, rules: PathRules, seek_races: bool
+) -> tuple[Exported, Remarks]:
+    """The series that the format `kind` is made for, as their language writes them."""
+    remarks = remarks_on(snapshot)
     own, others = None, []
-    for family, part in by_family(snapshot):
-        if family is None:
-            others.append(unreadable(part.series[0], unknown_format(part.series[0].layout)))
-            remarks.gaps.append(f"left out: {others[-1]}")
-        elif family.native == kind:
-            own = part
+    for entry, language in by_language(snapshot, finder):
+        series = language.snapshot.series
+        if entry is None:
+            others.append(unreadable(series[0], unknown_format(series[0].layout)))
+            remarks.gaps.append(LeftOut(others[-1]))
+        elif entry.native == kind:
+            own = language
         else:
-            titles = some_of(sorted({title_of(series) for series in part.series}))
-            cause = f"{kind} cannot hold the {family.title} counters of {titles}"
-            others.append(ShmprofError(cause, f"Export those with --format {family.native}."))
-            if family.export_lines:  # nobody looks for named counters in a profile
+            titles = some_of(sorted(set(map(title_of, series))))
+            cause = f"{kind} cannot hold the {language.title} counters of {titles}"
+            others.append(
+                ShmprofError(cause, f"Export those with --format {entry.native or 'lcov'}.")
+            )
+            if entry.counts_code:  # nobody looks for named counters in a profile
                 remarks.notes.append(str(others[-1]))
     if own is None:
-        raise others[0] if others else _NOTHING
-    return own, remarks
+        raise others[0] if others else nothing_to_export()
+    return own.export(rules, remarks, seek_races), remarks
 
 
-def to_profdata(snapshot: Snapshot, binaries: Sequence[str] = ()) -> tuple[memoryview, Remarks]:
-    """Needs no binary, except to repair the functions that were running at a fork."""
-    part, remarks = _native_part(snapshot, "profdata")
-    return export_profdata(part, binaries, remarks), remarks
+def to_profdata(
+    snapshot: Snapshot, binaries: Sequence[str] = (), *, seek_races: bool = False
+) -> tuple[memoryview, Remarks]:
+    """With `seek_races` it looks for proof that threads have raced on plain counters."""
+    data, remarks = to_format(snapshot, "profdata", binaries, seek_races=seek_races)
+    assert isinstance(data, memoryview)
+    return data, remarks
 
 
 def to_gcda(
     snapshot: Snapshot, binaries: Sequence[str] = (), rules: PathRules | None = None
 ) -> tuple[dict[str, bytes], Remarks]:
     """The files by their paths, which the rules apply to."""
-    from shmprof.formats.gcov.export import export_gcda
-
-    part, remarks = _native_part(snapshot, "gcda")
-    files: dict[str, bytes] = {}
-    for path, data in (rules or PathRules()).select(export_gcda(part, binaries, remarks)):
-        if files.setdefault(path, data) is not data:
-            raise ShmprofError(f"two files would be {path}", "Change --path-map.")
+    files, remarks = to_format(snapshot, "gcda", binaries, rules)
+    assert isinstance(files, dict)
     return files, remarks
 
 
 def to_coveragepy(snapshot: Snapshot, rules: PathRules | None = None) -> tuple[bytes, Remarks]:
     """The data file that coverage.py calls .coverage."""
-    from shmprof.formats.python.export import export_coveragepy
+    data, remarks = to_format(snapshot, "coveragepy", rules=rules)
+    assert isinstance(data, bytes)
+    return data, remarks
 
-    part, remarks = _native_part(snapshot, "coveragepy")
-    return export_coveragepy(part, rules or PathRules(), remarks), remarks
+
+def to_coverprofile(snapshot: Snapshot, rules: PathRules | None = None) -> tuple[bytes, Remarks]:
+    """The text that `go test -coverprofile` writes, and `go tool cover` reads."""
+    data, remarks = to_format(snapshot, "coverprofile", rules=rules)
+    assert isinstance(data, bytes)
+    return data, remarks
 
 
 def to_prometheus(snapshot: Snapshot) -> tuple[bytes, Remarks]:
     """The named counters and histograms."""
-    from shmprof.formats.metrics.module import list_metrics
-    from shmprof.formats.metrics.prometheus import encode_prometheus
+    from shmprof.formats.functions import list_metrics
+    from shmprof.formats.prometheus import encode_prometheus
 
-    remarks = Remarks.of(snapshot)
+    remarks = remarks_on(snapshot)
     if not (metrics := list_metrics(snapshot, remarks)):
         raise ShmprofError(
             "there are no named counters",
@@ -77,48 +131,23 @@ def to_prometheus(snapshot: Snapshot) -> tuple[bytes, Remarks]:
     return encode_prometheus(metrics, remarks), remarks
 
 
-def _recorded_lines(
-    snapshot: Snapshot, binaries: Sequence[str], rules: PathRules, remarks: Remarks
-) -> Lines:
-    found, failures = [], []
-    for family, part in by_family(snapshot):
-        try:
-            if family is None:
-                raise unreadable(part.series[0], unknown_format(part.series[0].layout))
-            if family.export_lines and (own := family.export_lines(part, binaries, rules, remarks)):
-                found.append(own)
-        except ShmprofError as error:
-            failures.append(error)
-    if not found:
-        raise failures[0] if failures else _NOTHING
-    remarks.gaps += [f"left out: {failure}" for failure in failures]
-    for one in found[1:]:
-        for path, counts in one.items():
-            found[0].file(path).add(counts)
-    return found[0]
-
-
 def to_lines(
     snapshot: Snapshot, binaries: Sequence[str] = (), rules: PathRules | None = None
-) -> tuple[Lines, Remarks]:
-    """A family that cannot be mapped to lines is left out, unless all are like that."""
-    remarks, rules, lines = Remarks.of(snapshot), rules or PathRules(), Lines()
-    for path, counts in rules.select(_recorded_lines(snapshot, binaries, rules, remarks)):
-        if lines.setdefault(path, counts) is not counts:
-            lines[path].add(counts)
-    if wrapped := [path for path, file in lines.items() if file.wrapped]:
-        remarks.notes.append(
-            f"{sum(lines[path].wrapped for path in wrapped)} counts in functions that were running "
-            f"came out below zero, and are given as 0: {some_of(wrapped)}"
-        )
-    return lines, remarks
+) -> tuple[Coverage, Remarks]:
+    """A build that cannot be mapped to lines is left out, unless all are like that."""
+    from shmprof.formats.coverage import read_coverage
+
+    reading = read_coverage(snapshot, Finder(binaries), rules or PathRules())
+    return reading.coverage, reading.remarks
 
 
 def to_lcov(
     snapshot: Snapshot, binaries: Sequence[str] = (), rules: PathRules | None = None
 ) -> tuple[bytes, Remarks]:
-    lines, remarks = to_lines(snapshot, binaries, rules)
-    return encode_lcov(lines), remarks
+    from shmprof.formats.lcov import encode_lcov
+
+    coverage, remarks = to_lines(snapshot, binaries, rules)
+    return encode_lcov(coverage), remarks
 
 
 def to_cobertura(
@@ -126,5 +155,5 @@ def to_cobertura(
 ) -> tuple[bytes, Remarks]:
     from shmprof.formats.cobertura import encode_cobertura
 
-    lines, remarks = to_lines(snapshot, binaries, rules)
-    return encode_cobertura(lines, snapshot.taken_at), remarks
+    coverage, remarks = to_lines(snapshot, binaries, rules)
+    return encode_cobertura(coverage, snapshot.taken_at), remarks

@@ -1,4 +1,4 @@
-"""Moving many ranges of different lengths at once, which a Python loop would take too long for."""
+"""Vectorised operations on many ranges of different lengths, where a Python loop is too slow."""
 
 from typing import Any
 

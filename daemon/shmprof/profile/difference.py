@@ -13,23 +13,26 @@ from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.losses import Loss, LossKind, combine_losses
 from shmprof.protocol.manifest import INHERITED, TRACES, VALUES, Rule
 
-# For as long as a process runs, these go on costing counts.
-GOING_ON = {LossKind.DAMAGED, LossKind.UNRECOVERED, LossKind.UNDELIVERED, LossKind.DROPPED}
-GOING_ON |= {LossKind.DIVERTED, LossKind.SHARED}
+__all__ = ["subtract"]
+
+# These losses keep costing counts for as long as the process runs.
+ONGOING = {LossKind.DAMAGED, LossKind.UNRECOVERED, LossKind.UNDELIVERED, LossKind.DROPPED}
+ONGOING |= {LossKind.DIVERTED, LossKind.SHARED, LossKind.CROWDED}
 
 
 def subtract(later: Snapshot, earlier: Snapshot) -> Snapshot:
-    """A file does not say which processes are running, so any loss that may be going on is kept."""
+    """Return what ran between two snapshots. Any loss that may still be ongoing is kept."""
     if later.taken_at < earlier.taken_at:
         raise ShmprofError(
             "the snapshot to subtract was taken after the other", "Name the later one first."
         )
-    past = [loss for loss in earlier.losses if loss.kind not in GOING_ON]
+    past = [loss for loss in earlier.losses if loss.kind not in ONGOING]
     losses = losses_since(later.losses, past)
     before = {series.key: series for series in earlier.series}
     period = (earlier.taken_at, later.taken_at)
     series = list(series_since((one.copy() for one in later.series), before, period, losses))
-    return Snapshot.of(series, later.manifests, losses, later.taken_at, earlier.taken_at)
+    times = later.taken_at, earlier.taken_at
+    return Snapshot.of(series, later.manifests, losses, *times, hosts=later.hosts)
 
 
 def series_since(
@@ -39,8 +42,9 @@ def series_since(
     losses: list[Loss],
 ) -> Iterator[Series]:
     """
-    Changes the later series. One whose epoch has ended is kept whole, and adds to `losses`. Each
-    gets an epoch for this period, so that adding up different periods is no repeat.
+    Subtract `earlier` from each later series in place. A series whose epoch changed was forgotten
+    in between, so it is kept whole and a loss is added to `losses`. Each result gets an epoch
+    derived from the period, so that merging different periods is not reported as a repeat.
     """
     ended = set(earlier)
     for series in later:
@@ -56,13 +60,13 @@ def series_since(
 
 def advance(baseline: Series | None, now: Series) -> tuple[Series, Series]:
     """
-    What `now` has beyond the baseline, and the next baseline. That is the sum of all changes so
-    far, so a count that dips and comes back is not handed out again. Changes `baseline`.
+    Return what `now` has beyond the baseline, and the next baseline, which is updated in place. The
+    baseline is the sum of all changes, so a count that dips and recovers is not sent twice.
     """
     change = now.copy()  # its words may be a view of counters that are still running
     if baseline is None:
         return change, change
-    # Tables and samples drop entries as they fill, so theirs is the reading itself.
+    # Value tables and traces drop entries as they fill, so their baseline is the reading itself.
     bounded = {name: change.segments[name].copy() for name in {VALUES, TRACES} & {*change.segments}}
     # A later process can lower a "first", which subtraction would hide.
     firsts = {
@@ -83,7 +87,7 @@ def _lowered(now: Words, before: Words) -> Words:
 
 
 def drop_inherited(series: Series) -> None:
-    """Those are lifetime totals, so a period keeps only the fact that there was a fork."""
+    """Zero the counts inherited at forks, which are lifetime totals, but keep their segment."""
     if INHERITED in series.segments and series.segments.pop(INHERITED).any():
         series.segments[INHERITED] = np.zeros(series.layout.words, np.uint64)
 

@@ -1,12 +1,15 @@
-"""Series as msgpack fields, the same in a snapshot file and in the daemon's store."""
+"""Encodes series as msgpack fields, for both snapshot files and the daemon's database."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from shmprof.profile import kernels
-from shmprof.profile.arrays import Words
+from shmprof.profile.arrays import Words, run_starts
 from shmprof.profile.series import Series
+from shmprof.profile.stamps import STAMP_LIMIT, Stamps, stamped_segments
 from shmprof.profile.traces import MAX_TRACES, Traces
 from shmprof.profile.values import check_table
 from shmprof.protocol.errors import MalformedError
@@ -16,7 +19,7 @@ from shmprof.protocol.source import Source
 
 
 def encode_words(words: Words) -> dict[str, Any]:
-    """Most counters are zero or small: store which are not zero, and those as narrow as fits."""
+    """Most counters are zero or small, so write a bitmap and only the nonzero ones, narrowed."""
     present, width, values = kernels.pack_words(words)
     bitmap = zlib.compress(present, 1)
     return {"length": words.size, "present": bitmap, "width": width, "values": values}
@@ -34,7 +37,8 @@ def decode_words(fields: Fields, length: int) -> Words:
 def _decode_segment(fields: Fields, name: str, layout: Layout) -> Words:
     if name not in (VALUES, TRACES):
         return decode_words(fields, layout.lengths.get(name, layout.words))
-    # Each row of a table has a count that is not zero, and each step of a trace but one.
+    # Bound the length before allocating. Every table row has a nonzero count, and at most one step
+    # of each trace is zero.
     length = fields.get("length", int)
     if length > 4 * len(fields.get("values", bytes)) + 4 * MAX_TRACES:
         raise MalformedError("a segment is longer than its values")
@@ -44,34 +48,78 @@ def _decode_segment(fields: Fields, name: str, layout: Layout) -> Words:
     )
 
 
+def encode_stamps(stamps: Stamps) -> dict[str, Any]:
+    """Many words share a stamp, so list the stamps once, and give each word its stamp's number."""
+    times = np.zeros(1, np.uint64)
+    for own in stamps.values():
+        times = np.union1d(times, own[run_starts(own)])
+    numbers = {name: np.searchsorted(times, own).astype(np.uint64) for name, own in stamps.items()}
+    segments = {name: encode_words(own) for name, own in numbers.items()}
+    return {"times": times[1:].tolist(), "segments": segments}
+
+
+def decode_stamps(fields: Fields, layout: Layout, segments: Mapping[str, Words]) -> Stamps:
+    times, saved = fields.list_of("times", int), fields.map_of("segments", dict)
+    if max(times, default=0) > STAMP_LIMIT + 1:
+        raise MalformedError("a time of a last run is after the year 9998")
+    if saved.keys() != set(stamped_segments(layout)):
+        raise MalformedError("a series' times of last runs are not for its summed segments")
+    table, stamps = np.array([0, *times], np.uint64), {}
+    for name, encoded in saved.items():
+        numbers = decode_words(Fields(encoded), layout.lengths[name])
+        if numbers.max() >= len(table):
+            raise MalformedError("a counter refers to a time that its series does not list")
+        stamps[name] = table[numbers.view(np.int64)]
+        if segments[name][stamps[name] == 0].any():
+            raise MalformedError("a counter that has counted has no time of its last run")
+    return stamps
+
+
 def encode_series(series: Series) -> dict[str, Any]:
-    return series.source.to_fields() | {
-        "build": series.layout.build,
-        "epoch": series.epoch,
-        "since": series.since,
-        "runs": series.runs,
-        "peak_sum": series.peak_sum,
-        "paths": list(series.paths),
-        "segments": {name: encode_words(words) for name, words in series.segments.items()},
+    optional = {
+        "racing_threads": series.racing_threads,
+        "until": series.until,
+        "blind_until": series.blind_until,
+        "stamps": None if series.stamps is None else encode_stamps(series.stamps),
     }
+    return (
+        series.source.to_fields()
+        | {name: value for name, value in optional.items() if value}
+        | {
+            "build": series.layout.build,
+            "epoch": series.epoch,
+            "since": series.since,
+            "runs": series.runs,
+            "peak_sum": series.peak_sum,
+            "paths": list(series.paths),
+            "segments": {name: encode_words(words) for name, words in series.segments.items()},
+        }
+    )
 
 
 def encoded_size(series: dict[str, Any]) -> int:
-    return sum(len(words["values"]) for words in series["segments"].values())
+    parts = filter(None, [series, series.get("stamps")])
+    return sum(len(words["values"]) for part in parts for words in part["segments"].values())
 
 
 def decode_series(fields: Fields, find_layout: Callable[[str], Layout]) -> Series:
     layout = find_layout(fields.get("build", str))
-    stored = fields.map_of("segments", dict)
-    if stored.keys() - ADDED_SEGMENTS != layout.lengths.keys():
+    saved = fields.map_of("segments", dict)
+    if saved.keys() - ADDED_SEGMENTS != layout.lengths.keys():
         raise MalformedError("a series does not have the segments of its manifest")
+    segments = {name: _decode_segment(Fields(saved[name]), name, layout) for name in saved}
+    stamps = fields.optional("stamps", dict)
     return Series(
         source=Source.from_fields(fields),
         layout=layout,
-        segments={name: _decode_segment(Fields(stored[name]), name, layout) for name in stored},
+        segments=segments,
         since=fields.get("since", float),
         epoch=fields.get("epoch", int),
         runs=fields.get("runs", int),
         peak_sum=fields.map_of("peak_sum", int),
         paths=tuple(fields.list_of("paths", bytes)),
+        racing_threads=fields.optional("racing_threads", int) or 0,
+        until=fields.optional("until", float) or 0.0,
+        stamps=None if stamps is None else decode_stamps(Fields(stamps), layout, segments),
+        blind_until=fields.optional("blind_until", float) or 0.0,
     )

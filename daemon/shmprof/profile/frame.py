@@ -1,4 +1,4 @@
-"""A msgpack map behind a header that says what it is, and shows whether it is whole."""
+"""A msgpack map behind a header that identifies the format and detects damage."""
 
 import struct
 import zlib
@@ -19,7 +19,7 @@ class Frame(NamedTuple):
     what: str
 
     def encode(self, fields: dict[str, Any]) -> bytes:
-        packer = msgpack.Packer(autoreset=False)  # whose buffer is not copied
+        packer = msgpack.Packer(autoreset=False)  # so that getbuffer() can avoid a copy
         packer.pack(fields)
         payload = packer.getbuffer()
         header = _HEADER.pack(self.magic, self.version, zlib.crc32(payload), len(payload))

@@ -5,10 +5,11 @@ import mmap
 import weakref
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shmprof.profile.arrays import Words
 
-# Through libc, because each of Python's own mappings keeps a descriptor open.
+# Call libc directly, because each of Python's own mmap objects keeps a descriptor open.
 _libc = ctypes.CDLL(None)
 _libc.mmap.restype = ctypes.c_ssize_t
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
@@ -16,10 +17,15 @@ _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 
 
 class Mappings:
-    """Keeps no more than the file's size mapped. A mapping ends with the last array on it."""
+    """
+    Owns the cached mappings of one file, which never total more than the file's size. A range is
+    unmapped when its last array is freed. One thread at a time may use it.
+    """
 
     def __init__(self) -> None:
         self._kept: dict[tuple[int, int], Words] = {}
+        # For each area of lanes: how many blocks the file had, and which pages held data then.
+        self.lane_pages: dict[int, tuple[int, NDArray[np.uint8]]] = {}
 
     def find(self, offset: int, size: int) -> Words | None:
         return self._kept.get((offset, size))
@@ -41,3 +47,4 @@ class Mappings:
 
     def clear(self) -> None:
         self._kept.clear()
+        self.lane_pages.clear()

@@ -7,14 +7,16 @@ from typing import Protocol
 import numpy as np
 
 from shmprof.profile.arrays import Words
-from shmprof.profile.kernels import Slots
+from shmprof.profile.kernels import Lanes, Slots
 from shmprof.profile.rules import gather_segments, operations, subtract_to_zero
+from shmprof.profile.series import Series
 from shmprof.profile.traces import Traces
 from shmprof.protocol.errors import MalformedError
 from shmprof.protocol.manifest import INHERITED, TRACES, Layout, Rule, Run
+from shmprof.protocol.outline import ROUND
 from shmprof.protocol.region import (
     CORRECTIONS_PER_WORD,
-    ORDINAL_MARK,
+    ORDINAL_PREFIX,
     SLOT,
     TAG_SHIFT,
     WORD_SIZE,
@@ -25,7 +27,7 @@ from shmprof.protocol.region import (
 _TAGGED = 1 << 63
 _SHIFT = np.uint64(TAG_SHIFT)
 _COUNT_MASK = np.uint64((1 << TAG_SHIFT) - 1)
-_MARK_SHIFT = np.uint64(48)
+_PREFIX_SHIFT = np.uint64(48)
 _INHERITED = EntryFlag.INHERITED.value
 
 
@@ -34,11 +36,15 @@ class Memory(Protocol):
 
     def is_zero(self, offset: int, size: int) -> bool: ...
 
+    def lanes(self, offset: int, length: int, used: int) -> Lanes: ...
+
 
 def read_segments(memory: Memory, entry: Entry, layout: Layout, identity: int) -> dict[str, Words]:
-    """All but its values. `identity` is the trace's."""
+    """Read a module's segments, except values and lanes. `identity` is the id of its trace."""
     if (entry.words, entry.sites) != (layout.words, layout.sites) or not entry.live:
         raise MalformedError("a module does not have the size that its manifest gives")
+    if ROUND in layout.rules:  # the daemon writes there, and nothing is counted
+        return {name: np.zeros(length, np.uint64) for name, length in layout.lengths.items()}
     runs = [_read_run(memory, entry, layout, run) for run in layout.runs]
     traces = _take_ordinals(layout, runs, identity) if layout.ordinals else None
     segments = gather_segments(layout, runs)
@@ -49,11 +55,24 @@ def read_segments(memory: Memory, entry: Entry, layout: Layout, identity: int) -
     return segments
 
 
+def take_lanes(memory: Memory, entry: Entry, series: Series) -> Lanes:
+    """Return the module's lanes, and move their segment out of the series into the result."""
+    layout = series.layout
+    _, length, segment = layout.runs[0]
+    if layout.rules[segment] != Rule.SUM or length != layout.lengths[segment]:
+        raise MalformedError("a module has lanes for words that are not one run of sums")
+    lanes = memory.lanes(entry.lanes, length, entry.lanes_used)
+    counters = series.segments.pop(segment)
+    is_empty = not entry.corrections and memory.is_zero(entry.live, length * WORD_SIZE)
+    lanes.counters = None if is_empty else counters
+    return lanes
+
+
 def read_slots(memory: Memory, entry: Entry, scopes: Mapping[int, int] | None) -> Iterator[Slots]:
-    """Its values. If they are targets, `scopes` is by the target ids of the region's modules."""
+    """Yield a module's value tables. For call targets, `scopes` maps target ids to scopes."""
     size = entry.sites * SLOT.size
     for table in filter(None, (entry.values, entry.earlier_values) if entry.sites else ()):
-        # A site fills its slots in order, so an empty level is the end.
+        # A site fills its slots in order, so all levels after an empty one are empty too.
         offsets = range(table, table + entry.values_per_site * size, size)
         used = itertools.takewhile(lambda offset: not memory.is_zero(offset, size), offsets)
         if levels := [memory.words(offset, size // WORD_SIZE, may_map=True) for offset in used]:
@@ -61,7 +80,7 @@ def read_slots(memory: Memory, entry: Entry, scopes: Mapping[int, int] | None) -
 
 
 def _read_run(memory: Memory, entry: Entry, layout: Layout, run: Run) -> Words:
-    """Its live words, corrected, less its origin."""
+    """Return a run's live words, with corrections applied and the origin subtracted."""
 
     def part_of(array: int, each: int = 1, may_map: bool = False) -> Words:
         return memory.words(array + run.offset * each * WORD_SIZE, run.length * each, may_map)
@@ -90,7 +109,9 @@ def _take_ordinals(layout: Layout, runs: list[Words], identity: int) -> Traces |
     places, ordinals = [], []
     for run, words in zip(layout.runs, runs, strict=True):
         as_written = ~words if layout.rules[run.segment] == Rule.AND else words
-        found = np.flatnonzero(as_written >> _MARK_SHIFT == np.uint64(ORDINAL_MARK) >> _MARK_SHIFT)
+        found = np.flatnonzero(
+            as_written >> _PREFIX_SHIFT == np.uint64(ORDINAL_PREFIX) >> _PREFIX_SHIFT
+        )
         places.append(found.astype(np.uint64) + np.uint64(run.offset))
         ordinals.append(as_written[found])
         words[found] = 0

@@ -37,6 +37,6 @@ def read_region_file(fd: int) -> Snapshot:
     # Two readings of one region have the same epoch, as two snapshots of one daemon do.
     epoch = random.Random(f"{status.st_dev} {status.st_ino} {header.pid}").randrange(EPOCH_LIMIT)
     for series in reading.series.values():
-        series.epoch = epoch
+        series.epoch, series.until = epoch, status.st_mtime
     manifests = {manifest.layout.build: manifest for manifest in by_key.values()}
     return Snapshot.of(reading.series.values(), manifests, reading.losses, status.st_mtime)

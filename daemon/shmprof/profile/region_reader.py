@@ -1,9 +1,9 @@
 """
-Reading a region, whose writer may be running, dead or lying.
+Reads a region, whose writer may be running, dead or hostile.
 
-It is read with pread, which when aligned does not tear a word that is being written. A mapping
-would crash the reader when the file shrinks, and would allocate every hole that it touched. So only
-a large array with no hole, in a file that cannot shrink, is mapped, which is faster.
+Regions are read with aligned preads, which do not tear a word that is being written. A mapping
+would crash the reader if the file shrank, and would allocate every hole that it touched. Mapping is
+faster, though, so large arrays in sealed files are mapped, and their holes are never read.
 """
 
 import errno
@@ -16,8 +16,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from shmprof.profile.arrays import Words
+from shmprof.profile.kernels import Lanes, find_lane_pages
 from shmprof.profile.mappings import Mappings
-from shmprof.profile.module_reader import read_segments, read_slots
+from shmprof.profile.module_reader import read_segments, read_slots, take_lanes
 from shmprof.profile.series import Series, SeriesKey, Totals
 from shmprof.profile.summing import Unread, checked_peak
 from shmprof.profile.values import UNKNOWN, scope_of
@@ -28,10 +29,13 @@ from shmprof.protocol.region import (
     ENTRY,
     ENTRY_ALIGNMENT,
     HEADER,
+    LANE_PAGE,
+    LANES,
     MAX_VALUES_PER_SITE,
     PATH_SIZE,
     REGION_MAGIC,
-    REGION_VERSION,
+    REGION_VERSION_WITH_LANES,
+    ROW_PAGES,
     SLOT,
     WORD_SIZE,
     Entry,
@@ -48,19 +52,24 @@ _INEXACT = {
     EntryFlag.DIVERTED.value: LossKind.DIVERTED,
     EntryFlag.BRANCHED.value: LossKind.BRANCHED,
     EntryFlag.SHARED.value: LossKind.SHARED,
+    EntryFlag.CROWDED.value: LossKind.CROWDED,
 }
 _READY, _ABANDONED = EntryFlag.READY.value, EntryFlag.ABANDONED.value
-_CONTINUED = EntryFlag.CONTINUED.value
+_CONTINUED, _PLAIN = EntryFlag.CONTINUED.value, EntryFlag.PLAIN.value
 
 
 class RegionReader:
-    """Raises MalformedError for anything that does not fit the `size` that the caller trusts."""
+    """
+    Borrows a descriptor for one reading by one thread. It trusts only `size`, and raises
+    MalformedError for anything in the region that does not fit it.
+    """
 
     def __init__(self, fd: int, size: int, mappings: Mappings | None = None) -> None:
         """Give `mappings` only for a file that cannot shrink."""
         self._fd = fd
         self._mappings = mappings
         self._size = size
+        self._lanes_read = 0
 
     def header(self) -> Header | None:
         """None until the client has written it."""
@@ -69,12 +78,12 @@ class RegionReader:
             return None
         if header.magic != REGION_MAGIC:
             raise MalformedError("the region's header has been overwritten")
-        if header.version > REGION_VERSION:
-            raise VersionError("the region", header.version, REGION_VERSION)
+        if header.version > REGION_VERSION_WITH_LANES:
+            raise VersionError("the region", header.version, REGION_VERSION_WITH_LANES)
         return header
 
     def entries(self, header: Header) -> list[Entry]:
-        """Oldest first. They claim no more than the region holds, which bounds all work."""
+        """Return the entries, oldest first. Their sizes must fit the region, to bound work."""
         entries = []
         offset, claimed = header.newest_entry, 0
         while offset:
@@ -119,8 +128,33 @@ class RegionReader:
                 raise MalformedError("the region has been cut short")
         return words
 
+    def lanes(self, offset: int, length: int, used: int) -> Lanes:
+        """The first `used` lanes of the area at `offset`, each of which has `length` words."""
+        rows, rest = divmod(length * WORD_SIZE, LANE_PAGE)
+        size = rows * ROW_PAGES * LANE_PAGE
+        self._check(offset, size)
+        self._lanes_read += size
+        if rest or offset % LANE_PAGE or used > LANES or self._lanes_read > self._size:
+            raise MalformedError("a module's lanes do not fit the region")
+        status = os.fstat(self._fd)
+        if status.st_size < offset + size:
+            raise MalformedError("the region has been cut short")
+        mappings = self._mappings
+        if not mappings or length * WORD_SIZE < _WORTH_MAPPING:
+            return Lanes(self._fd, offset, find_lane_pages(self._fd, offset, rows, used), None)
+        mapping = mappings.find(offset, size)
+        if mapping is None:
+            mappings.lane_pages.pop(offset, None)
+            mapping = mappings.add(self._fd, offset, size, self._size)
+        # A memfd's block count grows with each page, so an unchanged count means the same holes.
+        blocks, present = mappings.lane_pages.get(offset, (0, None))
+        if present is None or (blocks, present.shape) != (status.st_blocks, (rows, used)):
+            present = find_lane_pages(self._fd, offset, rows, used)
+            mappings.lane_pages[offset] = status.st_blocks, present
+        return Lanes(self._fd, offset, present, mapping)
+
     def is_zero(self, offset: int, size: int) -> bool:
-        start = [(0, min(size, ENTRY_ALIGNMENT))]  # which settles it for most
+        start = [(0, min(size, ENTRY_ALIGNMENT))]  # most nonzero arrays show it here
         parts = itertools.chain(start, self._extents(offset, size))
         return not any(
             self.words(offset + at, (end - at) // WORD_SIZE, may_map=True).any()
@@ -170,9 +204,10 @@ class Writer:
     source: Source
     pid: int
     attached_at: float
+    tags: frozenset[str] = frozenset()  # of the windows that it was started in
 
     def identity(self, entry: Entry) -> int:
-        """A number that looks random, and is the same at every reading."""
+        """Return an id for the entry's trace that looks random but is stable across readings."""
         known = f"{self.pid} {self.attached_at} {entry.live}"
         return int.from_bytes(hashlib.blake2b(known.encode(), digest_size=8).digest())
 
@@ -184,7 +219,7 @@ class Writer:
 def find_losses(
     header: Header | None, entries: list[Entry], writer: Writer, final: bool
 ) -> list[Loss]:
-    """`final` says that nobody can write any more, so what is unfinished will stay so."""
+    """`final` means that the region has no writer left, so an unfinished entry is a loss."""
     losses = []
     unfinished = any(not entry.flags & (_READY | _ABANDONED) for entry in entries)
     if final and (unfinished or not entries):
@@ -203,14 +238,17 @@ def read_region(
     final: bool,
     find_layout: Callable[[Entry], Layout | None],
     for_summer: bool = False,
+    seen_threads: int = 0,
 ) -> Reading:
     """
-    Read all of a region or raise. A module for which `find_layout` gives None is skipped. A
-    reading `for_summer` leaves its values and its mapped sums `unread`.
+    Read all of a region, or raise. A module for which `find_layout` returns None is skipped. With
+    `for_summer`, values, lanes and mapped arrays are left in `unread`, for a Summer to add up in
+    one pass. `seen_threads` is used if the header records no threads.
     """
     header = reader.header()
     entries = reader.entries(header) if header else []
     reading = Reading(losses=find_losses(header, entries, writer, final))
+    threads = (header and header.threads) or seen_threads
     ready = [entry for entry in entries if entry.flags & _READY]
     modules = [(entry, layout) for entry in ready if (layout := find_layout(entry))]
     scopes: dict[int, int] = {}
@@ -219,9 +257,12 @@ def read_region(
             scopes[entry.target_id] = UNKNOWN
     for entry, layout in modules:
         series = _read_module(reader, entry, layout, writer)
+        series.racing_threads = threads if entry.flags & _PLAIN else 0
         unread = reading.unread.setdefault(series.key, Unread()) if for_summer else Unread()
         unread.slots += read_slots(reader, entry, scopes if layout.targets else None)
-        for name in (name for name, rule in layout.rules.items() if rule == Rule.SUM):
+        if entry.lanes:
+            unread.lanes[layout.runs[0].segment].append(take_lanes(reader, entry, series))
+        for name in (name for name in [*series.segments] if layout.rules.get(name) == Rule.SUM):
             if for_summer and not series.segments[name].flags.writeable:
                 unread.sums[name].append(series.segments.pop(name))
             else:

@@ -14,7 +14,7 @@ _ONE = np.uint64(1)
 
 
 class Operations(NamedTuple):
-    """Both return their result, and may reuse their first argument for it."""
+    """Both functions return their result, and may overwrite their first argument."""
 
     merge: Callable[[Words, Words], Words]
     subtract: Callable[[Words, Words], Words]
@@ -25,7 +25,7 @@ def subtract_to_zero(later: Words, earlier: Words) -> Words:
 
 
 def _earliest(total: Words, more: Words) -> Words:
-    """Zero wraps round to the largest number, and back."""
+    """Take the smaller nonzero word. Subtracting 1 first makes zero the largest number."""
     np.add(np.minimum(total - _ONE, more - _ONE), _ONE, out=total)
     return total
 

@@ -2,17 +2,22 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from shmprof.profile.encoding import decode_series, encode_series
 from shmprof.profile.frame import Frame
-from shmprof.profile.output import write_output
-from shmprof.profile.snapshot import Snapshot
+from shmprof.profile.region_file import read_region_file
+from shmprof.profile.saved_window import SavedWindow, builds_of, decode_windows, encode_windows
+from shmprof.profile.snapshot import Hosts, Snapshot
 from shmprof.protocol.errors import MalformedError, ShmprofError
+from shmprof.protocol.fields import Fields
 from shmprof.protocol.losses import Loss
 from shmprof.protocol.manifest import Layout, Manifest
 from shmprof.protocol.region import REGION_MAGIC
+from shmprof.system.output import write_output
+
+__all__ = ["load", "save"]
 
 SNAPSHOT_MAGIC = b"SHMPROFS"
 SNAPSHOT_VERSION = 1
@@ -36,7 +41,14 @@ _OTHER_FILES = {
 def encode_snapshot(snapshot: Snapshot) -> bytes:
     series = map(encode_series, snapshot.series)
     times = (snapshot.taken_at, snapshot.started_at)
-    return encode_parts(series, snapshot.manifests.values(), snapshot.losses, *times)
+    return encode_parts(
+        series,
+        snapshot.manifests.values(),
+        snapshot.losses,
+        *times,
+        hosts=snapshot.hosts,
+        windows=snapshot.windows,
+    )
 
 
 def encode_parts(
@@ -45,8 +57,11 @@ def encode_parts(
     losses: Iterable[Loss],
     taken_at: float,
     started_at: float | None,
+    *,
+    hosts: Hosts | None = None,
+    windows: Sequence[SavedWindow] = (),
 ) -> bytes:
-    """For a writer that encodes its series one by one, and never holds all of their arrays."""
+    """Build a file from encoded series, so the caller need not hold all arrays at once."""
     return _FRAME.encode(
         {
             "taken_at": taken_at,
@@ -55,6 +70,8 @@ def encode_parts(
             "series": list(series),
             "losses": [loss.to_fields() for loss in losses],
         }
+        | ({"hosts": hosts} if hosts else {})
+        | encode_windows(windows)
     )
 
 
@@ -69,12 +86,18 @@ def decode_snapshot(data: bytes, known: Iterable[Manifest] = ()) -> Snapshot:
             raise MalformedError("a series has no manifest")
         return manifests[build].layout
 
+    hosts = fields.map_of("hosts", dict) if fields.optional("hosts", dict) else {}
+    windows = decode_windows(fields)
+    for build in builds_of(windows):
+        find_layout(build)
     return Snapshot.of(
         [decode_series(item, find_layout) for item in fields.records("series")],
         manifests,
         [Loss.from_fields(item) for item in fields.records("losses")],
         fields.get("taken_at", float),
         fields.optional("started_at", float),
+        hosts={name: Fields(hosts).map_of(name, float) for name in hosts},
+        windows=windows,
     )
 
 
@@ -83,13 +106,11 @@ def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str], others: Mapping[bytes, Reader] | None = None) -> Snapshot:
-    """Read a saved snapshot, a region that a host supplied, or what `others` know by its start."""
+    """Read a saved snapshot or a supplied region. `others` maps further magics to readers."""
     try:
         with open(path, "rb") as file:
             magic = file.read(len(SNAPSHOT_MAGIC))
             if magic == REGION_MAGIC and stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                from shmprof.profile.region_file import read_region_file  # which few commands need
-
                 return read_region_file(file.fileno())
             for start, read in (others or {}).items():
                 if magic.startswith(start):

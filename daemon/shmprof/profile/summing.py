@@ -10,16 +10,17 @@ import numpy as np
 
 from shmprof.profile import kernels, values
 from shmprof.profile.arrays import Words
-from shmprof.profile.kernels import Slots
+from shmprof.profile.kernels import Lanes, Slots
 from shmprof.profile.series import Series, SeriesKey, Totals
 from shmprof.protocol.errors import MalformedError
 from shmprof.protocol.manifest import VALUES
-from shmprof.protocol.region import TAG_SHIFT
+from shmprof.protocol.region import LANE_PAGE, TAG_SHIFT, WORD_SIZE
 
 _BYTES_WORTH_A_THREAD = 32 << 20
 _MOST_THREADS = 2  # the daemon shares its host with the programs that it serves
 _WORDS_AT_A_TIME = 1 << 17
-_SITES_AT_A_TIME = 1 << 12  # whose rows stay in a core's cache while the regions go by
+_ROWS_AT_A_TIME = 256
+_SITES_AT_A_TIME = 1 << 12  # few enough that their rows stay in a core's cache
 _MOST_COPIED_BYTES = 32 << 20
 
 
@@ -31,15 +32,17 @@ def checked_peak(peak: int) -> int:
 
 @dataclass
 class Unread:
-    """The parts of a series that nothing has looked at yet. Its sums are mapped."""
+    """The parts of a series that have not been read yet. The arrays in `sums` are mapped."""
 
     sums: defaultdict[str, list[Words]] = field(default_factory=lambda: defaultdict(list))
+    lanes: defaultdict[str, list[Lanes]] = field(default_factory=lambda: defaultdict(list))
     slots: list[Slots] = field(default_factory=list)
 
     def add_to(self, series: Series) -> None:
         """Raises MalformedError if any part is damaged."""
-        for name, arrays in self.sums.items():
-            words, peaks = _sum_words(arrays)
+        summed = [(name, _sum_words(arrays)) for name, arrays in self.sums.items()]
+        summed += [(name, _sum_lanes(areas)) for name, areas in self.lanes.items()]
+        for name, (words, peaks) in summed:
             series.add_peak(name, sum(map(checked_peak, peaks.tolist())))
             series.absorb_segment(name, words)
         if self.slots:
@@ -47,7 +50,10 @@ class Unread:
 
 
 class Summer:
-    """Raises MalformedError if any region that it was given is damaged."""
+    """
+    Owns the running totals and the parts still to be read. One thread at a time may use it. It
+    raises MalformedError if any region that it was given is damaged.
+    """
 
     def __init__(self) -> None:
         self._totals = Totals()
@@ -61,6 +67,9 @@ class Summer:
         waiting = self._unread[series.key]
         for name, arrays in unread.sums.items():
             waiting.sums[name] += arrays
+        for name, areas in unread.lanes.items():
+            waiting.lanes[name] += areas
+            self._copied += sum(one.size for one in areas if one.counters is not None)
         waiting.slots += unread.slots
         levels = (level for slots in unread.slots for level in slots.levels)
         self._copied += sum(level.nbytes for level in levels if level.flags.writeable)
@@ -92,6 +101,17 @@ def _sum_slots(regions: Sequence[Slots]) -> Words:
         sum(level.nbytes for slots in regions for level in slots.levels),
     )
     return np.concatenate(tables)
+
+
+def _sum_lanes(areas: Sequence[Lanes]) -> tuple[Words, Words]:
+    """Return the total of the areas, and the largest count in each."""
+    total = np.zeros(areas[0].size // WORD_SIZE, np.uint64)
+    peaks = _in_parts(
+        lambda first, end: kernels.sum_lanes(total, areas, first, end),
+        range(0, total.nbytes // LANE_PAGE, _ROWS_AT_A_TIME),
+        sum(int(one.present.sum()) for one in areas) * LANE_PAGE,
+    )
+    return total, np.max(peaks, axis=0)
 
 
 def _in_parts(job: Callable[[int, int], Words], firsts: range, size: int) -> list[Words]:

@@ -1,9 +1,9 @@
 """
-Value tables: how often each site saw each value.
+A value table records how often each site saw each value.
 
-A table has rows of a site, a scope, a value and a count, in that order. A count is
-never too high. What evictions took from a site's counts is in its UNLISTED row, and its ERROR row
-has the most that any one value, listed or not, can lack. Both add up when tables do.
+Each row holds a site, a scope, a value and a count. A count is never too high. A site's UNLISTED
+row holds the counts that were evicted, and its ERROR row holds the most by which any one value,
+listed or not, can be too low. Both add up when tables are added.
 """
 
 import numpy as np
@@ -16,8 +16,9 @@ from shmprof.protocol.region import MAX_VALUES_PER_SITE
 
 SITE, SCOPE, VALUE, COUNT = range(4)
 
-# What a row's value is: a plain number; an offset in the site's own module; something that only
-# tells unknown targets apart. Any scope with the top bit set is a build, and the value an offset.
+# The scope says what the value is: a plain number, an offset in the site's own module, or a key
+# that only tells unknown targets apart. A scope with the top bit set names a build, and the value
+# is then an offset in that build.
 NUMBER, OWN, UNKNOWN, UNLISTED, ERROR = range(5)
 
 
@@ -39,7 +40,7 @@ def no_rows() -> Words:
 
 
 def check_table(words: Words, sites: int) -> Words:
-    """A table from its words, which nobody has vouched for."""
+    """Validate untrusted words, and return them as a table."""
     if len(words) % 4 or (words[::4] >= sites).any() or (words[4::4] < words[:-4:4]).any():
         raise MalformedError("a value table does not match its manifest")
     return kernels.tidy_rows(words.reshape(-1, 4).copy())
@@ -61,7 +62,7 @@ def _add_up(*parts: Words) -> Words:
 
 
 def by_count(rows: Words) -> Words:
-    """In the order of the sites, each with its highest count first."""
+    """Sort the rows by site, and within a site by descending count."""
     return rows.take(np.lexsort((~rows[:, COUNT], rows[:, SITE])), axis=0)
 
 
@@ -89,7 +90,7 @@ def add_tables(total: Words, more: Words) -> Words:
 
 
 def subtract_tables(later: Words, earlier: Words) -> Words:
-    """A site that has run since keeps its whole error, which covers both readings."""
+    """A site that has run since `earlier` keeps its whole error, which bounds both readings."""
     negated = earlier.compress(earlier[:, SCOPE] != ERROR, axis=0)
     negated[:, COUNT] = -negated[:, COUNT]
     table = kernels.add_tables(later, negated)
@@ -98,11 +99,11 @@ def subtract_tables(later: Words, earlier: Words) -> Words:
     return table.compress(has_run, axis=0)
 
 
-def move_sites(table: Words, sources: Indices, targets: Indices) -> Words:
-    """The rows of each source site, under its target's number. They are not added up."""
+def move_sites(table: Words, old_sites: Indices, new_sites: Indices) -> Words:
+    """Renumber each old site's rows to its new site. Equal rows are not added up."""
     sites = table[:, SITE].astype(np.int64)
-    starts = np.searchsorted(sites, sources)
-    lengths = np.searchsorted(sites, sources, "right") - starts
+    starts = np.searchsorted(sites, old_sites)
+    lengths = np.searchsorted(sites, old_sites, "right") - starts
     rows = table.take(spread(starts, lengths), axis=0)
-    rows[:, SITE] = np.repeat(targets, lengths)
+    rows[:, SITE] = np.repeat(new_sites, lengths)
     return rows

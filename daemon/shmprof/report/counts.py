@@ -4,33 +4,35 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from shmprof.formats.demangling import display_name, matches
-from shmprof.formats.functions import list_functions
-from shmprof.formats.listing import Functions
-from shmprof.formats.metrics import module as metrics
-from shmprof.formats.remarks import first_run_notes
+from shmprof.languages.notes import notes_on
+from shmprof.mapping.demangling import display_name, matches
+from shmprof.mapping.last_runs import last_runs
+from shmprof.mapping.listing import Functions
+from shmprof.mapping.remarks import label_of
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.text import printable
+from shmprof.report.last_run import last_run_fields
 from shmprof.report.processes import loss_lines
 from shmprof.report.sections import Section, sections
 from shmprof.report.table import table
-from shmprof.report.times import period
+from shmprof.system.times import period
 
 _VALUES_SHOWN = 5
 
 
 def summarise(
-    snapshot: Snapshot, globs: Sequence[str], top: int | None, binaries: Sequence[str] = ()
+    snapshot: Snapshot, listings: Sequence[Functions], globs: Sequence[str], top: int | None
 ) -> dict[str, Any]:
     """With globs, list the functions that match, even if they never ran. Else those that ran."""
     series = []
-    for one, functions in zip(snapshot.series, list_functions(snapshot, binaries), strict=True):
-        is_named = one.layout.format == metrics.FORMAT  # its count leaves a fraction out
+    for one, functions in zip(snapshot.series, listings, strict=True):
+        is_named = bool(functions.metric)  # its count leaves a fraction out
         listed = [
             at
             for at, (name, count) in enumerate(zip(functions.names, functions.counts, strict=True))
             if (matches(name, globs) if globs else count or is_named)
         ]
+        times = last_runs(functions, one, snapshot.taken_at)[functions.numbers].tolist()
         series.append(
             one.source.to_fields()
             | {
@@ -41,10 +43,14 @@ def summarise(
                 "measure": functions.measure,
                 "runs": one.runs,
                 "since": one.since,
+                "until": one.until or None,
                 "functions_total": len(functions.counts),
                 "functions_run": sum(map(bool, functions.counts)),
                 "functions_not_shown": len(listed[top:]) if top else 0,
-                "functions": [_describe(functions, at) for at in listed[: top or None]],
+                "functions": [
+                    _describe(functions, at) | last_run_fields(times[at])
+                    for at in listed[: top or None]
+                ],
             }
         )
     losses = [loss.to_fields() for loss in snapshot.losses]
@@ -53,7 +59,7 @@ def summarise(
         "taken_at": snapshot.taken_at,
         "series": series,
         "losses": losses,
-        "notes": first_run_notes(snapshot),
+        "notes": notes_on(snapshot),
     }
 
 
@@ -71,21 +77,24 @@ def _describe(functions: Functions, at: int) -> dict[str, Any]:
 
 
 def count_lines(
-    snapshot: Snapshot, summary: dict[str, Any], top: int | None = None
+    snapshot: Snapshot,
+    listings: Sequence[Functions],
+    summary: dict[str, Any],
+    top: int | None = None,
 ) -> Iterator[str]:
     if snapshot.started_at:
         yield f"What ran in {period(*snapshot.period)}"
     yield from loss_lines(snapshot.losses)
-    yield from (f"note: {printable(note)}" for note in summary["notes"])
-    for index, section in enumerate(sections(snapshot, summary["series"], top)):
-        if index or snapshot.losses or snapshot.started_at:
+    yield from (f"{label_of(note)}: {printable(note)}" for note in summary["notes"])
+    for index, section in enumerate(sections(snapshot, listings, summary["series"], top)):
+        if index or snapshot.losses or summary["notes"] or snapshot.started_at:
             yield ""
         yield from _section_lines(section)
 
 
 def _section_lines(section: Section) -> Iterator[str]:
     yield printable(section.title)
-    yield printable(section.about)
+    yield from map(printable, section.about)
     if section.rows:
         heading, *lines = table(section.columns, [row.cells for row in section.rows], right={0})
         yield f"  {heading}"

@@ -8,7 +8,7 @@ from shmprof.protocol.processes import Listing
 from shmprof.protocol.source import format_labels
 from shmprof.protocol.text import printable
 from shmprof.report.table import table
-from shmprof.report.times import age
+from shmprof.system.times import age
 
 _HEADINGS = ("PID", "USER", "NAME", "LABELS", "BACKING", "MODULES", "COUNTERS", "ATTACHED")
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from shmprof.formats.demangling import display_name
 from shmprof.formats.functions import list_functions
+from shmprof.mapping.demangling import display_name
 from shmprof.profile.difference import subtract
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.losses import Loss

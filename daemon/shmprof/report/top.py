@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from shmprof.formats.remarks import some_of
+from shmprof.mapping.remarks import some_of
 from shmprof.protocol.processes import Listing
 from shmprof.protocol.text import printable
 from shmprof.report.processes import loss_lines, process_lines

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from shmprof.protocol.windows import Window
 from shmprof.report.table import table
-from shmprof.report.times import age, span
+from shmprof.system.times import age, span
 
 
 def window_lines(

@@ -1,5 +1,7 @@
 """The errors that shmprof raises on purpose."""
 
+__all__ = ["NoDaemonError", "RefusedError", "ShmprofError"]
+
 
 class ShmprofError(Exception):
     """A failure with a cause that the user can act on."""

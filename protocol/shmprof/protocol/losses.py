@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Any
 
-from shmprof.protocol.fields import Fields
+from shmprof.protocol.record import Record
 from shmprof.protocol.source import Source
 
 MAX_PIDS = 8
@@ -24,6 +23,7 @@ class LossKind(StrEnum):
     DIVERTED = "diverted"
     BRANCHED = "branched"
     SHARED = "shared"
+    CROWDED = "crowded"
     REPEATED = "repeated"
     UNWRITTEN = "unwritten"
     FORGOTTEN = "forgotten"
@@ -39,7 +39,7 @@ _MEANINGS: dict[str, str] = {
     "or was unloaded before the attach, and its counts are missing",
     LossKind.DAMAGED: "a region could not be read, and its counts since the last checkpoint "
     "are missing",
-    LossKind.UNRECOVERED: "a region did not outlast a restart, and its counts since the last "
+    LossKind.UNRECOVERED: "a region did not survive a restart, and its counts since the last "
     "checkpoint may be missing",
     LossKind.UNDELIVERED: "a forked child's region never reached the daemon, "
     "and its counts are missing",
@@ -53,21 +53,24 @@ _MEANINGS: dict[str, str] = {
     LossKind.REPEATED: "two readings of the same processes were added up, "
     "so what they have in common counts twice",
     LossKind.UNWRITTEN: "a stock profile is empty, because its process has not exited cleanly",
-    LossKind.FORGOTTEN: "counts were forgotten during this period, so it has what the series held "
-    "at its end",
+    LossKind.FORGOTTEN: "counts were forgotten during this period, so only what the series held "
+    "at the end of the period is included",
     LossKind.UNREAD: "an object of the store could not be read, and its counts are missing",
     LossKind.UNLISTED: "a series' functions could not be listed, so it is in no Parquet table",
     LossKind.MARKED: "a running process was forgotten, and code that it had marked as run before "
     "cannot show as run again",
-    LossKind.BRANCHED: "work from before a fork could only be divided by estimate",
+    LossKind.BRANCHED: "a process forked before it attached, and several of its descendants "
+    "attached later, so work from before the fork may be counted more or less than once",
     LossKind.SHARED: "a forked child counted in its parent's counters, "
     "so increments that raced may be missing",
+    LossKind.CROWDED: "some threads of a program that was built with --threads had no lane of "
+    "their own, so increments that raced may be missing",
 }
 
 
 @dataclass(frozen=True)
-class Loss:
-    """`times` occurrences of one kind, the last at `time`. `kind` may come from a later release."""
+class Loss(Record):
+    """Records `times` losses of one kind, the last at `time`. A later release may add kinds."""
 
     source: Source
     kind: str
@@ -75,26 +78,6 @@ class Loss:
     times: int = 1
     pids: tuple[int, ...] = ()
     detail: str = ""
-
-    @classmethod
-    def from_fields(cls, fields: Fields) -> "Loss":
-        return cls(
-            Source.from_fields(fields),
-            fields.get("kind", str),
-            fields.get("time", float),
-            fields.get("times", int),
-            tuple(fields.list_of("pids", int)),
-            fields.get("detail", str),
-        )
-
-    def to_fields(self) -> dict[str, Any]:
-        return self.source.to_fields() | {
-            "kind": str(self.kind),
-            "time": self.time,
-            "times": self.times,
-            "pids": list(self.pids),
-            "detail": self.detail,
-        }
 
     def __str__(self) -> str:
         notes = [f"{self.times} times"] if self.times > 1 else []
@@ -105,7 +88,7 @@ class Loss:
 
 
 def combine_losses(losses: Iterable[Loss]) -> list[Loss]:
-    """One loss for each source and kind, with the latest detail and pids."""
+    """Merge losses that have the same source and kind, keeping the latest detail and pids."""
     combined: dict[tuple[Source, str], Loss] = {}
     for loss in sorted(losses, key=lambda loss: loss.time):
         earlier = combined.get((loss.source, loss.kind))

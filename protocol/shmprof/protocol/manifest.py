@@ -1,4 +1,4 @@
-"""A module's immutable description: a neutral layout, and a body that only `formats` decodes."""
+"""A module's immutable description: a neutral layout, and a body that only a language decodes."""
 
 import hashlib
 from collections.abc import Mapping

@@ -21,7 +21,7 @@ class Role(StrEnum):
 
 
 class Claim(NamedTuple):
-    """A client's name for a manifest. It means nothing outside that client's owner."""
+    """A client's key for a manifest. Keys are valid only among the processes of one owner."""
 
     key: bytes
     manifest_size: int

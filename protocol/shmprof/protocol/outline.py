@@ -1,6 +1,6 @@
 """
-What a Python source file's module counts, and in which slot. The measured process imports this, so
-it needs nothing that a bare interpreter has not loaded.
+Finds the lines and functions of a Python source file, and assigns their slots. The measured process
+imports this, so it must import nothing that a bare interpreter has not loaded.
 """
 
 TYPE_CHECKING = False
@@ -8,7 +8,13 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from types import CodeType
 
-PYTHON_BODY_VERSION = 1
+PYTHON_BODY_VERSION = 2
+
+# A file's segment has every execution, or at least one for each round in which there was any. The
+# first version of the body had a byte for each slot instead, which was set once.
+COUNTS, ROUNDS, MARKS = "counts", "rounds", "marks"
+# The daemon asks for a new round in the first word of a module with this segment.
+ROUND = "round"
 
 _IS_FUNCTION = 1  # CO_OPTIMIZED, which modules and class bodies lack
 _GENERIC = "<generic parameters of "
@@ -17,14 +23,15 @@ ANNOTATIONS = "__annotate__"
 
 
 class Slots:
-    """Two for each line, the unused line 0 included, and then two for each function."""
+    """There are two slots for each line, including the unused line 0, then three per function."""
 
     def __init__(self, lines: int, functions: int) -> None:
         self.ran = range(lines)
         self.unknown = range(lines, 2 * lines)
         self.calls = range(2 * lines, 2 * lines + functions)
         self.was_running = range(self.calls.stop, self.calls.stop + functions)
-        self.total = self.was_running.stop
+        self.waiting = range(self.was_running.stop, self.was_running.stop + functions)
+        self.total = self.waiting.stop
 
 
 class Outline:
@@ -33,8 +40,8 @@ class Outline:
     first line (a decorator's, if it has one), the first line of its body, and its last line.
     """
 
-    def __init__(self, module: "CodeType", source: bytes) -> None:
-        texts = [b"", *source.splitlines()]
+    def __init__(self, module: "CodeType", source_text: bytes) -> None:
+        texts = [b"", *source_text.splitlines()]
         self.lines = bytearray(len(texts))
         self.functions: list[tuple[str, int, int, int]] = []
         for code, parent in walk(module):
@@ -63,7 +70,7 @@ def children(code: "CodeType") -> "list[CodeType]":
 
 
 def walk(code: "CodeType") -> "Iterator[tuple[CodeType, CodeType]]":
-    """The code and all that is nested in it, each with its parent, in the order of the source."""
+    """Yield the code and all code nested in it, each with its parent, in source text order."""
     pending = [(code, code)]
     while pending:
         code, parent = pending.pop()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 REGION_MAGIC = b"SHMPROFR"
 REGION_VERSION = 1
+REGION_VERSION_WITH_LANES = 2
 
 KEY_SIZE = 16
 NAME_SIZE = 256
@@ -16,6 +17,13 @@ SPARE_SIZE = 16 << 20
 WORD_SIZE = 8
 TAG_SHIFT = 56
 CORRECTIONS_PER_WORD = 2
+
+# An area of lanes has a row for each page of counters.
+LANES = 128
+LANE_PAGE = 4096
+ROW_PAGES = 129
+
+UNCOUNTED_THREADS = 1024
 
 KEY_MASK = 0x3D4F8A61C2B7E519
 MAX_VALUES_PER_SITE = 255
@@ -28,7 +36,7 @@ TARGET_OWN = 1
 TARGET_UNKNOWN = 2
 TARGET_OTHER = 4
 
-ORDINAL_MARK = 0x80 << 48
+ORDINAL_PREFIX = 0x80 << 48
 
 # The words of a named counter or histogram.
 METRIC_VERSION = 1
@@ -45,8 +53,8 @@ ENTRY_ALIGNMENT = 4096
 # All backings put this in the name that /proc/PID/maps shows.
 REGION_NAME = "shmprof-region"
 
-HEADER = struct.Struct(f"<8sIIQQQQQQ192x{NAME_SIZE}s{LABELS_SIZE}s")
-ENTRY = struct.Struct(f"<QII{KEY_SIZE}sQQQQQQQQQQQII32x")
+HEADER = struct.Struct(f"<8sIIQQQQQQQ184x{NAME_SIZE}s{LABELS_SIZE}s")
+ENTRY = struct.Struct(f"<QII{KEY_SIZE}sQQQQQQQQQQQIIQQ16x")
 SLOT = struct.Struct("<QQQQ")  # key, count, error, origin
 
 
@@ -60,6 +68,7 @@ class Header(NamedTuple):
     births: int
     dropped: int
     released_by: int
+    threads: int
     name: bytes
     labels: bytes
 
@@ -82,6 +91,8 @@ class Entry(NamedTuple):
     sites: int = 0
     values_per_site: int = 0
     target_id: int = 0
+    lanes: int = 0
+    lanes_used: int = 0
 
 
 class EntryFlag(IntFlag):
@@ -95,3 +106,5 @@ class EntryFlag(IntFlag):
     DIVERTED = 0x80
     BRANCHED = 0x100
     SHARED = 0x200
+    CROWDED = 0x400
+    PLAIN = 0x800

@@ -1,14 +1,15 @@
-"""Whose counts they are: an owner, a name and labels; and selecting by those."""
+"""A source is the owner, name and labels of a process. A selector filters by them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from shmprof.protocol.errors import MalformedError
 from shmprof.protocol.fields import Fields
+from shmprof.protocol.record import OPTIONAL, Record, decode, encode
 from shmprof.protocol.region import LABELS_SIZE, NAME_SIZE
 
-if TYPE_CHECKING:  # `ps` starts sooner without it
+if TYPE_CHECKING:  # imported for types only, so that `ps` starts sooner
     from shmprof.protocol.manifest import Layout
 
 Labels = tuple[tuple[str, str], ...]
@@ -17,7 +18,7 @@ _BLANKS = "".join(map(chr, range(ord(" ") + 1)))
 
 
 def decode_text(raw: bytes) -> str:
-    """A client's bytes as text. What is not UTF-8 becomes `\\xNN`."""
+    """Decode a client's NUL-terminated bytes. Bytes that are not UTF-8 are escaped in hex."""
     return raw.partition(b"\0")[0].decode(errors="backslashreplace")
 
 
@@ -49,32 +50,32 @@ class Source(NamedTuple):
         name, labels = name.partition(b"\0")[0], labels.partition(b"\0")[0]
         if not 0 < len(name) < NAME_SIZE or len(labels) >= LABELS_SIZE:
             raise MalformedError(
-                f"a name has 1 to {NAME_SIZE - 1} bytes, and labels have up to {LABELS_SIZE - 1}",
+                f"a name needs 1 to {NAME_SIZE - 1} bytes, and labels at most {LABELS_SIZE - 1}",
                 "Shorten them.",
             )
         return cls(owner, decode_text(name), parse_labels(decode_text(labels).split(",")))
 
+    # A NamedTuple cannot inherit these two methods from Record.
     @classmethod
     def from_fields(cls, fields: Fields) -> "Source":
-        labels = tuple(sorted(fields.map_of("labels", str).items()))
-        return cls(fields.get("owner", int), fields.get("name", str), labels)
+        return decode(cls, fields)
 
     def to_fields(self) -> dict[str, Any]:
-        return {"owner": self.owner, "name": self.name, "labels": dict(self.labels)}
+        return encode(self)
 
     def __str__(self) -> str:
         return f"{self.name}{{{format_labels(self.labels)}}}" if self.labels else self.name
 
 
 @dataclass(frozen=True)
-class Selector:
+class Selector(Record):
     """
-    All given parts must match. `build` is the start of our build hash or of an ELF build id. With a
-    `window`, they select from what ran in it.
+    A series is selected if it matches every field that is set. `build` is a prefix of the
+    manifest's hash or of an ELF build id. `window` restricts the counts to that window.
     """
 
     name: str | None = None
-    labels: Labels = ()
+    labels: Annotated[Labels, OPTIONAL] = ()
     pid: int | None = None
     build: str | None = None
     window: str | None = None
@@ -85,26 +86,6 @@ class Selector:
     def matches_build(self, layout: "Layout") -> bool:
         wanted = (self.build or "").lower()
         return layout.build.startswith(wanted) or layout.build_id.startswith(wanted)
-
-    @classmethod
-    def from_fields(cls, fields: Fields) -> "Selector":
-        labels = fields.map_of("labels", str) if fields.optional("labels", dict) else {}
-        return cls(
-            fields.optional("name", str),
-            tuple(sorted(labels.items())),
-            fields.optional("pid", int),
-            fields.optional("build", str),
-            fields.optional("window", str),
-        )
-
-    def to_fields(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "labels": dict(self.labels),
-            "pid": self.pid,
-            "build": self.build,
-            "window": self.window,
-        }
 
     def __str__(self) -> str:
         options = [("name", self.name), ("pid", self.pid), ("build", self.build)]

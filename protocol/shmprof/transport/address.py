@@ -63,7 +63,7 @@ def _explain(path: str, error: OSError) -> ShmprofError:
     if error.errno in (errno.ENOENT, errno.ENOTDIR):
         return NoDaemonError(f"there is no daemon at {path}", start)
     if error.errno == errno.ECONNREFUSED:
-        return NoDaemonError(f"nobody listens at {path}, which is stale or no socket", start)
+        return NoDaemonError(f"nobody listens at {path}, which is stale or not a socket", start)
     if error.errno == errno.EPROTOTYPE:
         return ShmprofError(f"{path} belongs to another program", "Check the socket's path.")
     return ShmprofError(

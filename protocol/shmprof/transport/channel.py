@@ -10,7 +10,7 @@ from shmprof.transport.descriptor import Descriptor
 
 CREDENTIALS = struct.Struct("iII")
 _CONTROL_SPACE = socket.CMSG_SPACE(CREDENTIALS.size) + socket.CMSG_SPACE(2 * 4)
-# As plain numbers, since arithmetic on the enum takes longer than the system call.
+# These are plain ints because arithmetic on the enum takes longer than the system call.
 _NO_SIGNAL, _CLOSE_ON_EXEC = int(socket.MSG_NOSIGNAL), int(socket.MSG_CMSG_CLOEXEC)
 _TRUNCATED = int(socket.MSG_TRUNC)
 
@@ -34,12 +34,12 @@ def send(
 
 
 def receive(connection: socket.socket, limit: int = MAX_MESSAGE, flags: int = 0) -> Packet:
-    """A descriptor that the kernel had no room for is simply absent: callers check the count."""
+    """The kernel silently drops descriptors that do not fit, so callers must check the count."""
     arguments = (limit, _CONTROL_SPACE, int(flags) | _CLOSE_ON_EXEC)
     try:
         data, control, result, _ = connection.recvmsg(*arguments)
     except ConnectionResetError:
-        # A peer that closes with our message unread shows as one reset, ahead of its last words.
+        # If the peer closed without reading our message, one reset precedes its last message.
         data, control, result, _ = connection.recvmsg(*arguments)
     descriptors = []
     pid = 0

@@ -5,7 +5,7 @@ from typing import Self
 
 
 class Descriptor:
-    """Closes its descriptor once, unless it was handed over with `detach`."""
+    """Owns a file descriptor, and closes it once unless it is detached. It is not thread-safe."""
 
     __slots__ = ("_fd",)
 
@@ -22,7 +22,7 @@ class Descriptor:
         return fd
 
     def reopen(self, flags: int) -> "Descriptor":
-        """The same file with a description of its own, which shares no lock with this one."""
+        """Open the file again with a new open file description, which shares no locks."""
         return Descriptor(os.open(f"/proc/self/fd/{self.fileno()}", flags | os.O_NONBLOCK))
 
     def close(self) -> None:

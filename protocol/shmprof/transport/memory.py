@@ -1,4 +1,4 @@
-"""Anonymous shared memory, in which regions live and large payloads travel."""
+"""Anonymous shared memory, for regions and for large answers."""
 
 import fcntl
 import functools
@@ -16,7 +16,7 @@ _SEAL_SEALS_AND_SIZE = 0x1 | 0x2 | 0x4
 def _memfd_create(name: str, flags: int) -> int:
     if hasattr(os, "memfd_create"):
         return os.memfd_create(name, flags)
-    import ctypes
+    import ctypes  # imported here so that short commands start sooner
 
     fd: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), flags)
     if fd < 0:
@@ -25,7 +25,7 @@ def _memfd_create(name: str, flags: int) -> int:
 
 
 def create_memfd(name: str, size: int) -> Descriptor:
-    """Zeroed memory whose size nobody can change."""
+    """Create a zero-filled memfd that is sealed against resizing."""
     fd = _memfd_create(name, _MFD_CLOEXEC | _MFD_ALLOW_SEALING)
     try:
         os.ftruncate(fd, size)
@@ -37,14 +37,14 @@ def create_memfd(name: str, size: int) -> Descriptor:
 
 
 def is_sealed_memfd(descriptor: Descriptor) -> bool:
-    """Asks no other file system, so a descriptor from a stranger cannot make it block."""
+    """This never calls into another file system, so an untrusted descriptor cannot block it."""
     try:
         seals = fcntl.fcntl(descriptor.fileno(), _F_GET_SEALS)
     except OSError:
         return False
     if seals & _SEAL_SEALS_AND_SIZE != _SEAL_SEALS_AND_SIZE:
         return False
-    # Not one of huge pages, where a mapping can fault for want of a page.
+    # Reject hugetlb memfds, whose mappings can fault when no huge page is free.
     return os.fstat(descriptor.fileno()).st_dev == _memfd_device()
 
 
@@ -55,7 +55,7 @@ def _memfd_device() -> int:
 
 
 def write_payload(data: bytes) -> Descriptor:
-    """Nobody can seal it, so its sender can always take the memory back by truncating it."""
+    """Put the data in a memfd that cannot be sealed, so the sender can always truncate it."""
     payload = Descriptor(_memfd_create("shmprof-payload", _MFD_CLOEXEC))
     try:
         with open(payload.fileno(), "wb", closefd=False) as file:

@@ -1,1 +1,1 @@
-"""The static HTML report."""
+"""The pages, which `report --html` writes and `serve` shows live."""

@@ -1,76 +1,101 @@
-"""The report's pages. They need no server and no network, and run no script but their own."""
+"""The static report. Its pages need no server and no network, and run no script but their own."""
 
 import contextlib
-import hashlib
-import json
 import os
-import re
-from collections.abc import Sequence
-from importlib import resources
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-import jinja2
-
-from shmprof.profile.output import write_tree
-from shmprof.profile.progress import tracked
+from shmprof.analysis.line_windows import LineWindows
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.text import printable
-from shmprof.report.coverage import Coverage, File, Function
-from shmprof.report.coverage_text import grade
-from shmprof.report.html.source import annotate
-from shmprof.report.times import period
+from shmprof.report.diff import DiffReport
+from shmprof.report.html import data, shell
+from shmprof.report.report import Function, Report
+from shmprof.system.output import write_tree
+from shmprof.system.progress import tracked
 
-_ASSETS = ("report.css", "report.js")
-_FUNCTIONS = "functions.js"
-_PAGE = re.compile(r"source-[0-9a-f]{16}\.html")
-
-
-def _page_of(file: File) -> str:
-    return f"source-{hashlib.sha256(os.fsencode(file.path)).hexdigest()[:16]}.html"
+_INDEX = "index.html"
+# What only the first page of a report from before there was a mark has.
+_OLD_MARK = b"style-src 'self' file:; script-src 'self' file:; img-src data:"
+_START_SIZE = 512
 
 
-def write_site(
-    directory: str, coverage: Coverage, functions: Sequence[Function], title: str
-) -> str:
-    """Returns the path of its first page. `title` is that of the list of functions."""
-    first_page = os.path.join(directory, "index.html")
-    if os.path.exists(first_page) and not os.path.exists(os.path.join(directory, _FUNCTIONS)):
-        raise ShmprofError(f"{first_page} is not from a report", "Name another directory.")
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"text": printable, "page": _page_of, "grade": grade}
-    templates.globals |= {"coverage": coverage, "period": period(*coverage.heading.period)}
-    hottest = max(
-        (max(file.counts.lines.values(), default=0) for file in coverage.files), default=0
-    )
+class Listing(NamedTuple):
+    """Functions to list in the place of all, with what to say below them."""
 
-    assets = resources.files(__package__) / "templates"
-    pages = {name: (assets / name).read_bytes() for name in _ASSETS}
-    for file in tracked(coverage.files, "Writing pages"):
-        page = templates.get_template("source.html").render(
-            file=file, **annotate(file, hottest, coverage.heading.last_attach)
-        )
-        pages[_page_of(file)] = page.encode()
-    pages[_FUNCTIONS] = _function_data(coverage, functions)
-    pages["index.html"] = templates.get_template("index.html").render(title=title).encode()
-    write_tree(directory, pages)
-    for name in set(filter(_PAGE.fullmatch, os.listdir(directory))) - pages.keys():
-        with contextlib.suppress(OSError):  # it is from an earlier report, and nothing links to it
-            os.unlink(os.path.join(directory, name))
-    return first_page
+    title: str
+    functions: Sequence[Function]
+    closing: Sequence[str]
 
 
-def _function_data(coverage: Coverage, functions: Sequence[Function]) -> bytes:
-    """A script, since a page that is opened as a file may not fetch."""
-    numbers = {file.path: number for number, file in enumerate(coverage.files)}
-    files = [[printable(file.name), _page_of(file)] for file in coverage.files]
-    rows = [
-        [printable(one.name), numbers[one.file.path], one.line, one.calls, one.calls_text]
-        for one in functions
-    ]
-    data = json.dumps({"files": files, "functions": rows}, separators=(",", ":"))
-    return f"const REPORT = {data};\n".encode()
+@dataclass(frozen=True)
+class Site:
+    """`windows` is None unless the counts came with windows."""
+
+    report: Report
+    listing: Listing | None = None
+    change: DiffReport | None = None
+    windows: Mapping[str, LineWindows] | None = None
+    failures: Sequence[ShmprofError] = ()
+
+    def write(self, directory: str) -> str:
+        """Returns the path of its first page."""
+        _check_place(directory)
+        write_tree(directory, self._contents())
+        pages = {shell.page_of(file.name) for file in self.report.files}
+        for name in set(filter(shell.is_page, os.listdir(directory))) - pages:
+            with contextlib.suppress(OSError):  # it is from an earlier report
+                os.unlink(os.path.join(directory, name))
+        return os.path.join(directory, _INDEX)
+
+    def _contents(self) -> Iterator[tuple[str, bytes]]:
+        """Each file with its name, one at a time, since together they can exceed the memory."""
+        report, change, listing = self.report, self.change, self.listing
+        heading = data.heading_fields(report.heading, report.root, self.failures)
+        hottest = max(int(file.counts.line_rows[:, 1].max(initial=0)) for file in report.files)
+        shared = {"heading": data.encode(heading), "hottest": hottest}
+        edited = change.by_place() if change else {}
+        listed: defaultdict[str, set[tuple[int, str]]] = defaultdict(set)
+        for one in listing.functions if listing else ():
+            listed[one.file.path].add((one.line, one.name))
+
+        yield from shell.assets().items()
+        entries, pages = [], {}
+        for file in tracked(report.files, "Writing pages"):
+            entry = data.entry_fields(file)
+            entry["functions"] = data.function_rows(file.counts)
+            fields = entry | data.text_fields(file.counts) | data.count_fields(file.counts)
+            if change and fields["text"] and (changed := edited.get(file.path)):
+                about = {"title": printable(change.title), "lines": list(changed.edit.lines)}
+                fields["change"] = data.changed_fields(change, changed) | about
+            if self.windows is not None:
+                fields["windows"] = data.window_fields(self.windows.get(file.path))
+            pages[file.path] = entry["page"]
+            own = data.encode(shared | {"file": data.encode(fields)})
+            yield entry["page"], shell.page(entry["name"], own)
+            if listing:
+                entry["functions"] = data.function_rows(file.counts, listed[file.path])
+            entries.append(data.encode(entry))
+        index = {
+            "files": data.encode_list(entries),
+            "listing": listing and {"title": listing.title, "closing": listing.closing},
+            "change": change and data.change_fields(change, pages),
+        }
+        yield _INDEX, shell.page(f"Coverage of {heading['project']}", data.encode(shared | index))
+
+
+def _check_place(directory: str) -> None:
+    """A report replaces only the files of an earlier one."""
+    for name in (_INDEX, shell.SCRIPT, shell.STYLE):
+        if os.path.lexists(path := os.path.join(directory, name)) and not _is_ours(path):
+            raise ShmprofError(f"{path} is not from a report", "Name another directory.")
+
+
+def _is_ours(path: str) -> bool:
+    start = b""
+    if os.path.isfile(path):
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            start = file.read(_START_SIZE)
+    return shell.MARK in start or _OLD_MARK in start

@@ -1,0 +1,3 @@
+module shmprof/client
+
+go 1.22

@@ -1,0 +1,1 @@
+"""The regions that the daemon holds, and all work on their counts."""

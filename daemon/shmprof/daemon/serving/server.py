@@ -1,0 +1,132 @@
+"""Accepting connections, and keeping a session for each."""
+
+import asyncio
+import contextlib
+import logging
+import socket
+import time
+from collections.abc import AsyncIterator
+
+from shmprof.daemon.access import Peer, identify
+from shmprof.daemon.config import Config
+from shmprof.daemon.counting.quotas import Quotas
+from shmprof.daemon.counting.registry import Registry
+from shmprof.daemon.counting.requests import Requests
+from shmprof.daemon.serving.connection import Connection, as_refusal
+from shmprof.daemon.serving.listener import BACKLOG, Listener
+from shmprof.daemon.serving.session import Services, Session
+from shmprof.daemon.state.builds import Builds
+from shmprof.daemon.systemd import ServiceManager
+from shmprof.protocol import messages
+from shmprof.protocol.errors import ShmprofError
+from shmprof.protocol.messages import Role
+
+log = logging.getLogger(__name__)
+
+_ACCEPT_BURST = 256
+_ACCEPT_PAUSE_SECONDS = 0.05
+_UNREAD_POLL_SECONDS = 0.1
+
+
+class Server:
+    """Owns the listening sockets and the sessions. Only the event loop may use it."""
+
+    def __init__(
+        self,
+        config: Config,
+        manager: ServiceManager,
+        registry: Registry,
+        builds: Builds,
+        quotas: Quotas,
+    ) -> None:
+        self._config = config
+        self._manager = manager
+        self._registry = registry
+        self._builds = builds
+        self._quotas = quotas
+        self._is_stopping = False
+        self._listeners: list[Listener] = []
+        self._sessions: dict[asyncio.Task[None], Connection] = {}
+
+    @contextlib.asynccontextmanager
+    async def listening(self, path: str, requests: Requests) -> AsyncIterator[None]:
+        """Serve during the block. On exit, read the queued messages and finish all requests."""
+        self._services = Services(self._registry, requests, self._builds, self._quotas, self._serve)
+        with contextlib.ExitStack() as stack:
+            self._listen(path, stack)
+            yield
+            self._is_stopping, self._listeners = True, []
+        for connection in self._sessions.values():
+            connection.stop_receiving()
+        while self._sessions:
+            await asyncio.wait(list(self._sessions))
+
+    async def read_queued_messages(self) -> None:
+        """Return once every session that waits for a message has read those that are queued."""
+        for listener in self._listeners:
+            self._accept(listener, BACKLOG)
+        for connection in list(self._sessions.values()):
+            await connection.read_queued()
+
+    def _listen(self, path: str, stack: contextlib.ExitStack) -> None:
+        listeners = [Listener(one, name == "attach", None) for name, one in self._manager.listeners]
+        for wanted, attach_only in ((path, False), (self._config.attach_socket, True)):
+            if wanted and not any(one.attach_only == attach_only for one in listeners):
+                listeners.append(Listener.bind(wanted, attach_only))
+                stack.callback(listeners[-1].close)
+        self._listeners, loop = listeners, asyncio.get_running_loop()
+        for listener in listeners:
+            if not self._manager.listeners:  # closing our own socket would drop its backlog
+                stack.callback(self._accept, listener)
+            loop.add_reader(listener.socket.fileno(), self._accept, listener)
+            stack.callback(loop.remove_reader, listener.socket.fileno())
+
+    def _accept(self, listener: Listener, most: int = _ACCEPT_BURST) -> None:
+        for _ in range(most):
+            try:
+                client, _ = listener.socket.accept()
+            except BlockingIOError:
+                return
+            except OSError as error:
+                log.error("cannot accept a connection: %s", error.strerror)
+                time.sleep(_ACCEPT_PAUSE_SECONDS)  # the listener stays readable, so do not spin
+                return
+            try:
+                peer = identify(client, self._config.access)
+            except (ShmprofError, OSError) as error:
+                _refuse(Connection(client, 0), error)
+            else:
+                self._serve(client, peer, Role.ATTACH if listener.attach_only else None)
+
+    def _serve(self, client: socket.socket, peer: Peer, role: Role | None) -> None:
+        connection = Connection(client, self._config.limits.message_size)
+        try:
+            self._quotas.add_connection(peer.uid)
+        except ShmprofError as error:
+            self._registry.report_unidentified(peer.uid, error.cause)
+            _refuse(connection, error)
+            return
+        if self._is_stopping:
+            connection.stop_receiving()
+
+        def finished(task: asyncio.Task[None]) -> None:
+            del self._sessions[task]
+            connection.close()
+            self._quotas.remove_connection(peer.uid)
+            if not task.cancelled() and task.exception():
+                log.error("a connection of user %d failed", peer.uid, exc_info=task.exception())
+
+        async def serve() -> None:
+            await Session(connection, peer, role, self._services).run()
+            # An unread answer may carry a descriptor, so the connection stays in the quota.
+            while connection.has_unread_reply() and not self._is_stopping:
+                await asyncio.sleep(_UNREAD_POLL_SECONDS)
+
+        task = asyncio.create_task(serve())
+        self._sessions[task] = connection
+        task.add_done_callback(finished)
+
+
+def _refuse(connection: Connection, error: ShmprofError | OSError) -> None:
+    connection.send(messages.refusal(as_refusal(error)))
+    connection.close()

@@ -1,0 +1,1 @@
+"""The state that outlives the daemon: two databases, the manifests and the named regions."""

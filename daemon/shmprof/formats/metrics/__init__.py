@@ -1,1 +1,0 @@
-"""Named counters and histograms, and Prometheus's text format."""

@@ -1,0 +1,1 @@
+"""Counters from programs that `shmprof go` has built."""

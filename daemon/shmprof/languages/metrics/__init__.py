@@ -1,0 +1,1 @@
+"""Named counters and histograms."""

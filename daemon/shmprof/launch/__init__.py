@@ -1,0 +1,1 @@
+"""Starting a command so that it attaches, and asking a running one to."""

@@ -1,1 +1,0 @@
-"""Tools around the daemon: launching a command, and attaching one that is running."""

@@ -1,0 +1,1 @@
+"""The HTTP endpoint: metrics, the API and the live page."""

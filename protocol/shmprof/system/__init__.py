@@ -1,0 +1,1 @@
+"""What every part needs of the system: writing files atomically, and reporting progress."""
