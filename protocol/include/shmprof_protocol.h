@@ -19,8 +19,22 @@
 #define SHMPROF_REGION_MAGIC 0x52464f52504d4853 /* "SHMPROFR" */
 
 /* Unused room at the end of a memfd region, for later libraries and for children that cannot
- * announce a region of their own. It costs address space only. */
+ * announce a region of their own. A process maps it as it comes into use. */
 #define SHMPROF_SPARE_SIZE (16 << 20)
+
+/* The seats that follow a header, in a pool and in any other region. */
+#define SHMPROF_POOL_SEATS 1024
+#define SHMPROF_SPARE_SEATS 64
+#define SHMPROF_ENTRY_ALIGNMENT 4096
+
+/* The bytes of a region that are locked: by whoever can write to it, by a daemon that has accepted
+ * a pool, and from the last one on by the process in each seat of a pool. */
+#define SHMPROF_WRITER_BYTE 0
+#define SHMPROF_DAEMON_BYTE 1
+#define SHMPROF_FIRST_SEAT_BYTE 2
+
+#define SHMPROF_POOL_OPEN 1
+#define SHMPROF_POOL_CLOSED 2
 
 /* A word with its top bit set descends from a swap, and its top byte is that swap's tag. */
 #define SHMPROF_TAG_SHIFT 56
@@ -76,7 +90,7 @@
 #define SHMPROF_ENTRY_CROWDED 0x400  /* several threads have counted in one lane */
 #define SHMPROF_ENTRY_PLAIN 0x800    /* its increments are not known to be atomic */
 
-/* At offset 0. The client writes all of it; version is written last. */
+/* At offset 0. The client writes it, and version last. A daemon writes only pool_size and pool. */
 struct shmprof_header {
     uint64_t magic;
     uint32_t version;
@@ -88,13 +102,24 @@ struct shmprof_header {
     uint64_t dropped;      /* modules that are counted in no region */
     uint64_t released_by;  /* a process that unloaded its last module, and may come back */
     uint64_t threads;      /* no fewer than the process has run, or 0 if it has run only one */
-    uint64_t reserved[23];
+    uint64_t pool_size;    /* a daemon asks for a pool of at most this many bytes */
+    uint64_t pool;         /* 0, or the SHMPROF_POOL_ state of a region that is one */
+    uint64_t seats;        /* that have been made, or tried to be */
+    uint64_t seatings;     /* children that have looked for a seat */
+    uint64_t reserved[19];
     char name[SHMPROF_NAME_SIZE];
     char labels[SHMPROF_LABELS_SIZE];
 };
 
-/* One module. Offsets count from the region's start, and 0 means absent. Only flags and
- * lanes_used change once the entry is linked. */
+/* Room for the entries of one forked child at a time. Sizes are in SHMPROF_ENTRY_ALIGNMENT. */
+struct shmprof_seat {
+    uint64_t holder; /* its number of turns above the holder's pid. With pid 0 it is never free. */
+    uint32_t start, size, used;
+    uint32_t entries;
+};
+
+/* One module. Offsets count from the region's start, and 0 means absent. Only flags, lanes_used,
+ * turn and more_runs change once the entry is linked. */
 struct shmprof_entry {
     uint64_t older_entry;
     uint32_t flags;
@@ -115,7 +140,9 @@ struct shmprof_entry {
     uint32_t target_id;
     uint64_t lanes; /* the area for the first run of words */
     uint64_t lanes_used;
-    uint64_t reserved[2];
+    uint32_t size;      /* in a seat: the distance to its next entry, in SHMPROF_ENTRY_ALIGNMENT */
+    uint32_t turn;      /* in a seat: the last turn that used it, above two bits that say how */
+    uint64_t more_runs; /* the later children that have added to it */
 };
 
 /* A value table is values_per_site rows, each with one slot for every site. */

@@ -120,8 +120,10 @@ def test_children_that_cannot_reach_the_daemon_count_exactly_in_spare_room(
 
 def test_children_that_have_to_share_counters_are_a_named_loss(start_daemon, start):
     daemon = start_daemon(backing="file")
-    start(env=daemon.env).do("limit_files 3", "serially 200 work 1")
-    assert daemon.calls()["handler"] == 200
+    server = start(env=daemon.env).do("limit_files 3", "serially 500 work 1")
+    assert (daemon.calls()["handler"], daemon.snapshot().losses) == (500, ())
+    # None is reaped before all have started, so each needs room of its own.
+    server.do("children 200 pid")
     assert loss_kinds(daemon.snapshot()) == ["shared"]
 
 

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <pthread.h>
+#include <sched.h>
 #include <shmprof.h>
 #include <signal.h>
 #include <spawn.h>
@@ -117,6 +118,26 @@ static long children(long count, char *commands) {
     return failures;
 }
 
+/* A server that forks for each request, and has at most `width` children at a time. */
+static long serve(long count, char *rest) {
+    long width = strtol(rest, &rest, 10), running = 0, failures = 0;
+    while (count || running) {
+        int status;
+        if (count && running < width) {
+            pid_t child = fork();
+            if (child == 0)
+                _exit(obey_all(rest + 1) < 0);
+            failures += child < 0;
+            running += child > 0;
+            count--;
+        } else if (wait(&status) > 0) {
+            failures += status != 0;
+            running--;
+        }
+    }
+    return failures;
+}
+
 #define ON(word, result)                                                                           \
     if (!strcmp(command, word))                                                                    \
     return (result)
@@ -173,6 +194,7 @@ static long obey(char *line) {
     ON("exit", (exit(number), 0));
 
     ON("children", children(number, rest));
+    ON("serve", serve(number, rest));
     ON("serially", TIMES(number, children(1, strdupa(rest))));
     /* The child takes over the conversation. The parent waits for it, or leaves. */
     ON("fork", (child = fork()) ? wait_for(child) : getpid());
@@ -183,6 +205,8 @@ static long obey(char *line) {
 
     ON("close_all", TIMES(1021, close(left + 2)));
     ON("reuse_all", TIMES(100, dup2(1, left + 2)));
+    ON("pause", pause());
+    ON("new_pid_namespace", unshare(CLONE_NEWPID));
     ON("clearenv", clearenv());
     ON("setenv", setenv(line, "1", 1));
     ON("chroot", chroot(line) || chdir("/") ? -errno : 0);

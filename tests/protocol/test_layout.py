@@ -34,6 +34,8 @@ def test_every_field_is_at_the_same_offset():
         for field, offset in python_offsets(layout, fields).items():
             expected[f"offsetof(struct shmprof_{name}, {field})"] = offset
     assert c_values(list(expected)) == expected
+    written = [expected[f"offsetof(struct shmprof_header, {one})"] for one in ("pool_size", "pool")]
+    assert written == [region.POOL_SIZE_AT, region.POOL_AT]
 
 
 def test_every_constant_has_the_same_value():

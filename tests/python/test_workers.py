@@ -193,3 +193,35 @@ def test_many_files_outgrow_a_region_on_every_backing(start_daemon, start, pytho
     assert samples_in(snapshot) == {"calls_total": tally}
     assert lines_of(snapshot)[0]["main.py"].lines[4] == tally
     assert {one.runs for one in snapshot.series} == {1}
+
+
+@pytest.mark.parametrize("counts", [False, True])
+def test_the_children_of_a_fork_server_import_and_count_in_a_pool(execute, daemon, counts):
+    times = 200 if counts else "ran"
+    late = write("late.py", f"def work():\n    return 1  # {times}\n")
+    output = execute(f"""
+        import os, shmprof.client
+        from shmprof.control import Collector
+        requests = shmprof.client.Counter("requests")
+        def handle(number):
+            import late  # {times}
+            late.work()
+            requests.inc()
+            shmprof.client.Counter("made_late").inc(2)
+            if number == 199:
+                return 1  # 1
+        shmprof.client.attach(counts={counts}, branch=True)
+        for number in range(200):
+            if not os.fork():
+                handle(number)
+                os._exit(0)
+            os.wait()
+            if number in (64, 65):
+                with Collector.connect() as collector:
+                    collector.processes()
+        print(sum("shmprof-region" in os.readlink(one) for one in os.scandir("/proc/self/fd")))
+    """)
+    snapshot = daemon.snapshot()
+    assert_as_marked(snapshot, "main.py", late)
+    assert samples_in(snapshot) == {"requests_total": 200, "made_late_total": 400}
+    assert (output.split(), snapshot.losses) == (["2"], ())

@@ -140,7 +140,8 @@ class Daemon:
     def wait_for_folds(self, left=0):
         self.ps()  # so that it holds the regions that children have announced
         wait_until(lambda: len(self._open_regions()) <= left)
-        self.ps()  # queues behind the fold
+        with Collector.connect(self.socket) as collector:
+            collector.status()  # queues behind the fold
 
     def __enter__(self):
         return self.start()

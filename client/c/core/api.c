@@ -11,7 +11,7 @@
 #include "formats/dynamic/metric.h"
 #include "link/connection.h"
 #include "link/daemon.h"
-#include "memory/region.h"
+#include "memory/file.h"
 
 static void put_process(struct shmprof_process *const *process) {
     if (*process)

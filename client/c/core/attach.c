@@ -10,7 +10,7 @@
 #include "core/text.h"
 #include "link/connection.h"
 #include "link/daemon.h"
-#include "memory/region.h"
+#include "memory/file.h"
 
 /* Without this pause, a stopped daemon would cost one timeout for every new module. */
 #define GROWTH_PAUSE_MS 60000

@@ -2,76 +2,13 @@
 
 #include <pthread.h>
 
-#include "core/descriptor.h"
+#include "core/child.h"
 #include "core/late.h"
 #include "core/lineage.h"
-#include "core/log.h"
+#include "core/pool.h"
 #include "core/process.h"
 #include "core/swap.h"
 #include "core/threads.h"
-#include "link/daemon.h"
-#include "memory/region.h"
-
-/* Points the module at zeroed words in `region`. Returns false if it stays where it was. */
-static bool restart_in(struct shmprof_module *module, struct shmprof_region *region, int fd) {
-    struct shmprof_place place;
-    if (!shmprof_region_add(region, module, 0, &place))
-        return false;
-    /* A copy that knows no maps may have attached it, and the daemon then has only that key. */
-    copy_bytes(place.entry->key, module->place.entry->key, sizeof place.entry->key);
-    for_each_span (span, module)
-        start_span_again(span, place.live + span->first);
-    if (shmprof_region_map_place(region, fd, module, &place) < 0) {
-        set_bits(&place.entry->flags,
-                 module->half_moved ? SHMPROF_ENTRY_READY : SHMPROF_ENTRY_ABANDONED);
-        return false;
-    }
-    module->place = place;
-    shmprof_lineage_restarted(module);
-    set_bits(&place.entry->flags, SHMPROF_ENTRY_READY);
-    return true;
-}
-
-static int make_own_region(struct shmprof_process *process, struct shmprof_region *region) {
-    uint64_t size = header_space(process->page_size);
-    for_each_module (module, process)
-        size += module->place.entry ? shmprof_module_space(module, 0) : 0;
-    int result = shmprof_region_create(process, region, size);
-    if (result == 0 && (result = shmprof_daemon_announce(process, region)) < 0)
-        shmprof_region_close(region);
-    return result;
-}
-
-/* Prefer a new region for the child. Failing that, use spare room in the parent's, which is just as
- * exact but does not show the child's pid. As a last resort the child shares the parent's counters,
- * where increments that race are lost. */
-static void restart_counters(struct shmprof_process *process) {
-    struct shmprof_region own, *region = &process->region;
-    if (!region->supplied) {
-        int result = make_own_region(process, &own);
-        if (result == 0) {
-            fetch_add(&region->header->births, 1);
-            region = &own;
-        } else {
-            shmprof_fail(process, result, "a forked child has to count in its parent's region");
-        }
-    }
-    int fd = region == &own ? own.file.fd : shmprof_kept_fd(&region->file);
-    bool shares = false;
-    for_each_module (module, process) {
-        if (module->place.entry && !restart_in(module, region, fd)) {
-            set_bits(&module->place.entry->flags, SHMPROF_ENTRY_SHARED);
-            shares = true;
-        }
-    }
-    if (region != &own)
-        return;
-    if (shares) /* those modules still point into the parent's mapping */
-        shmprof_kept_close(&process->region.file);
-    else
-        shmprof_region_close(&process->region);
-    process->region = own;
-}
 
 /* If a copy that knows no maps handles the fork, it makes a claim without the map, and gives the
  * child's entry a key that the daemon has never seen. So each copy notes whether its modules had
@@ -107,6 +44,10 @@ static void before_fork(void) {
     store_release(&shmprof_self.forking, process); /* after_fork reads it, on this thread */
     for_each_module (module, process)
         shmprof_lineage_prepare(module);
+    if (process->region.header) {
+        process->forking_pid = (uint64_t)sys(getpid, 0);
+        shmprof_pool_prepare(process);
+    }
 }
 
 static void after_fork(bool is_child) {
@@ -117,7 +58,7 @@ static void after_fork(bool is_child) {
     if (is_child)
         shmprof_threads_forked(process);
     if (is_child && process->region.header)
-        restart_counters(process);
+        shmprof_child_restart(process);
     shmprof_threads_publish(process);
     for_each_module (module, process)
         shmprof_lineage_forked(module, is_child);

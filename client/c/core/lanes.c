@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "core/descriptor.h"
+#include "memory/view.h"
 
 #define BLOCK_WORDS 64
 
@@ -50,12 +51,6 @@ uint64_t shmprof_lanes_size(const struct shmprof_process *process) {
     return size;
 }
 
-void shmprof_lanes_keep_sparse(void *at, size_t size) {
-    sys(madvise, at, size, MADV_NOHUGEPAGE);
-    sys(madvise, at, size, MADV_RANDOM);
-    sys(madvise, at, size, MADV_DONTDUMP);
-}
-
 /* The `drained` page holds the negated counts that were already moved, so a row's pages add up to
  * what is still to be moved. The atomic exchange makes two concurrent callers safe. */
 static void drain_block(uint64_t *lanes, uint32_t used, uint64_t *counters) {
@@ -78,16 +73,20 @@ void shmprof_lanes_drain(const struct shmprof_module *module) {
                         module->spans[0].start + row * LANE_WORDS + at);
 }
 
-void shmprof_lanes_add(const uint64_t *lanes, size_t pages, size_t row, uint64_t *totals,
-                       uint64_t *counters) {
+static void add_lanes(const uint64_t *lanes, size_t pages, size_t row, uint64_t *totals,
+                      uint64_t *counters, uint64_t factor) {
     for (size_t i = 0; i < pages * LANE_WORDS; i++) {
-        uint64_t word = load_relaxed(&lanes[i]);
+        uint64_t word = load_relaxed(&lanes[i]) * factor;
         size_t at = row * LANE_WORDS + i % LANE_WORDS;
         if (word && totals)
             totals[at] += word;
         if (word && counters)
             fetch_add(&counters[at], word);
     }
+}
+
+void shmprof_lanes_add(const uint64_t *lanes, size_t pages, size_t row, uint64_t *counters) {
+    add_lanes(lanes, pages, row, NULL, counters, 1);
 }
 
 /* Narrows [*first, *end), which are pages from `offset` on, to its first run of data. If lseek
@@ -106,19 +105,28 @@ static void skip_holes(int fd, uint64_t offset, size_t *first, size_t *end) {
 
 /* Reading a hole of a memfd through a mapping would allocate it. In any other region, the lanes
  * that are in use have been allocated already. */
-void shmprof_lanes_add_shared(const struct shmprof_module *module, const uint64_t *area,
-                              uint64_t *totals, uint64_t *counters) {
+static void add_shared(const struct shmprof_module *module, const uint64_t *area, uint64_t *totals,
+                       uint64_t *counters, uint64_t factor) {
     struct shmprof_region *region = &module->process->region;
-    uint64_t offset = distance(region->header, area_of(module, &module->place));
-    int fd = region->is_memfd && offset < region->size ? shmprof_kept_fd(&region->file) : -1;
+    uint64_t offset = shmprof_view_offset(region, area_of(module, &module->place));
+    int fd = region->is_memfd && offset ? shmprof_kept_fd(&region->file) : -1;
     size_t used = smaller(load_relaxed(&module->place.entry->lanes_used), SHMPROF_LANES);
     for (size_t row = 0; row < lane_rows(module); row++) {
         for (size_t first = 0, end; first < used; first = end) {
             end = used;
             if (fd >= 0)
                 skip_holes(fd, offset + row * ROW_WORDS * sizeof *area, &first, &end);
-            shmprof_lanes_add(area + row * ROW_WORDS + first * LANE_WORDS, end - first, row, totals,
-                              counters);
+            add_lanes(area + row * ROW_WORDS + first * LANE_WORDS, end - first, row, totals,
+                      counters, factor);
         }
     }
+}
+
+void shmprof_lanes_add_shared(const struct shmprof_module *module, const uint64_t *area,
+                              uint64_t *totals, uint64_t *counters) {
+    add_shared(module, area, totals, counters, 1);
+}
+
+void shmprof_lanes_subtract_shared(const struct shmprof_module *module, uint64_t *totals) {
+    add_shared(module, module->area, totals, NULL, UINT64_MAX);
 }

@@ -48,21 +48,18 @@ HIDDEN bool shmprof_lane_enter(uint32_t lane);
 /* The bytes of all areas in the process. The caller holds the lock. */
 HIDDEN uint64_t shmprof_lanes_size(const struct shmprof_process *process);
 
-/* Keeps huge pages, read-ahead and core dumps from filling the holes of a mapping. */
-HIDDEN void shmprof_lanes_keep_sparse(void *at, size_t size);
-
 /* Adds to the compiler's words what private lanes have counted since the last call. Other threads
  * may count meanwhile. It takes no lock and makes no system call. */
 HIDDEN void shmprof_lanes_drain(const struct shmprof_module *module);
 
-/* Adds `pages` lanes of one row to that row's part of `totals` and of `counters`. Either may be
- * NULL. Other threads may add to `counters` meanwhile. */
-HIDDEN void shmprof_lanes_add(const uint64_t *lanes, size_t pages, size_t row, uint64_t *totals,
-                              uint64_t *counters);
+/* Adds `pages` lanes of one row to that row's part of `counters`. Other threads may add to those
+ * meanwhile. */
+HIDDEN void shmprof_lanes_add(const uint64_t *lanes, size_t pages, size_t row, uint64_t *counters);
 
-/* The same for all lanes of the module's place in a region, which are mapped at `area`. The caller
- * holds the lock. */
+/* Adds all lanes of the module's place in a region, which are mapped at `area`, to `totals` and to
+ * `counters`. Either may be NULL. The caller of these two functions holds the lock. */
 HIDDEN void shmprof_lanes_add_shared(const struct shmprof_module *module, const uint64_t *area,
                                      uint64_t *totals, uint64_t *counters);
+HIDDEN void shmprof_lanes_subtract_shared(const struct shmprof_module *module, uint64_t *totals);
 
 #endif

@@ -11,7 +11,7 @@
 #include "formats/dynamic/dynamic.h"
 #include "formats/gcov/gcov.h"
 #include "formats/llvm/llvm.h"
-#include "memory/region.h"
+#include "memory/file.h"
 
 WEAK bool shmprof_serves_interpreter;
 
@@ -99,7 +99,7 @@ static void on_unload(void) {
         shmprof_dynamic_unload_all(process);
         if (process->region.header && process->region.supplied)
             store_release(&process->region.header->released_by, (uint64_t)sys(getpid, 0));
-        shmprof_region_close(&process->region);
+        shmprof_region_leave(process, false);
         shmprof_kept_close(&process->connection);
         sys_free(process->event_file, SHMPROF_PATH_SIZE);
         sys_free(process, sizeof *process);

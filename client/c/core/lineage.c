@@ -72,7 +72,7 @@ static void record_sums(struct shmprof_module *module, const struct shmprof_span
             module->at_fork[sum_at] = sum;
         }
         /* Usually the counters equal the totals, and they are already in the cache. */
-        bool is_plain = !parent_sum && !module->place.corrections && !has_tags;
+        bool is_plain = !from_parent && !module->place.corrections && !has_tags;
         if (inherited && sum)
             add_block(inherited + first, is_plain ? counters : module->at_fork + first);
     }
@@ -162,6 +162,29 @@ void shmprof_lineage_restarted(struct shmprof_module *module) {
     sys_free(module->from_parent, totals_size(module));
     module->from_parent = module->at_fork;
     module->at_fork = NULL;
+}
+
+void shmprof_lineage_discount(struct shmprof_module *module) {
+    if (!module->place.inherited)
+        return;
+    if (!module->from_parent &&
+        !(module->from_parent = sys_allocate(totals_size(module), MAP_PRIVATE))) {
+        set_bits(&module->place.entry->flags, SHMPROF_ENTRY_BRANCHED);
+        return;
+    }
+    uint64_t *totals = module->from_parent, *sums = totals + module_words(module);
+    for_each_span (span, module) {
+        for (size_t at = 0; span->rule == RULE_SUM && at < span_words(span); at++) {
+            size_t i = span->first + at;
+            uint64_t count = decode_word(&module->place, i, span->start[at]);
+            if (count) {
+                totals[i] -= count;
+                sums[i / BLOCK_WORDS] -= count;
+            }
+        }
+    }
+    if (module->area)
+        shmprof_lanes_subtract_shared(module, totals);
 }
 
 static void leave_tree(struct shmprof_module *module) {

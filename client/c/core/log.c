@@ -25,20 +25,28 @@ static void append_to_file(const char *path, const void *bytes, size_t size) {
     sys_close((int)fd);
 }
 
-static void write_event(const char *path, uint64_t pid, const char *kind, long error,
-                        const char *message) {
-    uint8_t buffer[SHMPROF_LINE_SIZE + 128];
-    struct shmprof_packer event = {.buffer = buffer, .capacity = sizeof buffer};
+/* An event is packed around its message, in the line's own buffer, to save stack. */
+#define EVENT_HEAD 16
+#define EVENT_TAIL 64
+
+static void write_event(const char *path, uint64_t pid, const char *kind, long error, char *message,
+                        size_t length) {
+    uint8_t head[EVENT_HEAD];
+    struct shmprof_packer event = {.buffer = head, .capacity = sizeof head};
     shmprof_pack_map(&event, 4);
     shmprof_pack_word(&event, "message");
-    shmprof_pack_bytes(&event, message, shmprof_length(message));
+    shmprof_pack_bytes_head(&event, length);
+    event.buffer = (uint8_t *)message - event.size;
+    copy_bytes(event.buffer, head, event.size);
+    event.size += length;
+    event.capacity = event.size + EVENT_TAIL;
     shmprof_pack_word(&event, "pid");
     shmprof_pack_number(&event, pid);
     shmprof_pack_word(&event, "errno");
     shmprof_pack_number(&event, (uint64_t)-error);
     shmprof_pack_word(&event, "kind");
     shmprof_pack_word(&event, kind);
-    append_to_file(path, buffer, event.size);
+    append_to_file(path, event.buffer, event.size);
 }
 
 int shmprof_log_event(const struct shmprof_process *process, const char *kind, long error,
@@ -48,24 +56,24 @@ int shmprof_log_event(const struct shmprof_process *process, const char *kind, l
     if (!process->log[0] && !last_line && !event_file)
         return (int)error;
     uint64_t pid = (uint64_t)sys(getpid, 0);
-    char line[SHMPROF_LINE_SIZE];
+    char buffer[EVENT_HEAD + SHMPROF_LINE_SIZE + EVENT_TAIL], *line = buffer + EVENT_HEAD;
     line[0] = '\0';
-    shmprof_append(line, sizeof line, "shmprof[");
-    shmprof_append_number(line, sizeof line, pid);
-    shmprof_append(line, sizeof line, "]: ");
+    shmprof_append(line, SHMPROF_LINE_SIZE, "shmprof[");
+    shmprof_append_number(line, SHMPROF_LINE_SIZE, pid);
+    shmprof_append(line, SHMPROF_LINE_SIZE, "]: ");
     size_t prefix = shmprof_length(line);
 
     va_list arguments;
     va_start(arguments, format);
     for (; *format; format++) {
         if (*format != '%') {
-            shmprof_append(line, sizeof line, (char[]){*format, '\0'});
+            shmprof_append(line, SHMPROF_LINE_SIZE, (char[]){*format, '\0'});
         } else if (*++format == 's') {
-            if (!shmprof_append(line, sizeof line, va_arg(arguments, const char *)))
-                shmprof_append(line, sizeof line, "...");
+            if (!shmprof_append(line, SHMPROF_LINE_SIZE, va_arg(arguments, const char *)))
+                shmprof_append(line, SHMPROF_LINE_SIZE, "...");
         } else {
             format++;
-            shmprof_append_number(line, sizeof line, va_arg(arguments, unsigned long));
+            shmprof_append_number(line, SHMPROF_LINE_SIZE, va_arg(arguments, unsigned long));
         }
     }
     va_end(arguments);
@@ -75,11 +83,10 @@ int shmprof_log_event(const struct shmprof_process *process, const char *kind, l
     for (char *at = line; *at; at++)
         if ((unsigned char)*at < ' ' || *at == '\x7f')
             *at = '?';
-    if (event_file)
-        write_event(event_file, pid, kind, error, line + prefix);
-    if (error && shmprof_append(line, sizeof line, " (errno ")) {
-        shmprof_append_number(line, sizeof line, (uint64_t)-error);
-        shmprof_append(line, sizeof line, ")");
+    size_t message_length = shmprof_length(line + prefix);
+    if (error && shmprof_append(line, SHMPROF_LINE_SIZE, " (errno ")) {
+        shmprof_append_number(line, SHMPROF_LINE_SIZE, (uint64_t)-error);
+        shmprof_append(line, SHMPROF_LINE_SIZE, ")");
     }
     size_t length = shmprof_length(line);
     if (last_line)
@@ -89,5 +96,7 @@ int shmprof_log_event(const struct shmprof_process *process, const char *kind, l
         write_quietly(2, line, length + 1);
     else if (process->log[0])
         append_to_file(process->log, line, length + 1);
+    if (event_file)
+        write_event(event_file, pid, kind, error, line + prefix, message_length);
     return (int)error;
 }

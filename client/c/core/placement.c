@@ -8,7 +8,9 @@
 #include "core/swap.h"
 #include "core/threads.h"
 #include "formats/format.h"
+#include "memory/file.h"
 #include "memory/region.h"
+#include "memory/seat.h"
 #include "memory/table.h"
 
 static int check_module(struct shmprof_module *module) {
@@ -155,10 +157,7 @@ int shmprof_placement_enter(struct shmprof_process *process, struct shmprof_regi
             dropped += !module->place.entry;
         }
     }
-    if (left_behind) /* it still counts in the old region, which has to stay mapped */
-        shmprof_kept_close(&process->region.file);
-    else
-        shmprof_region_close(&process->region);
+    shmprof_region_leave(process, left_behind);
     process->region = *region;
     process->missed = 0;
     process->needs_switch = false;
@@ -182,9 +181,11 @@ int shmprof_placement_add(struct shmprof_module *module) {
     int result = check_module(module);
     if (result < 0)
         return result;
-    result = shmprof_region_reuse(region, module, &place)
-                 ? move_back_in(module, region, &place)
-                 : move_in(module, region, WITH_MANIFEST, 0);
+    bool has_entry = shmprof_region_reuse(region, module, &place);
+    result = has_entry ? move_back_in(module, region, &place)
+                       : move_in(module, region, WITH_MANIFEST, 0);
+    if (result == 0 && has_entry && region->is_seated)
+        shmprof_lineage_discount(module);
     shmprof_threads_publish(module->process);
     return result;
 }
@@ -192,14 +193,17 @@ int shmprof_placement_add(struct shmprof_module *module) {
 void shmprof_placement_add_unused(struct shmprof_module *module) {
     struct shmprof_region *region = &module->process->region;
     struct shmprof_place place;
-    if (region->resumed || !shmprof_region_add(region, module, WITH_MANIFEST, &place))
+    bool may_have_entry = region->resumed || (region->is_seated && module->process->seat.untaken);
+    if (may_have_entry || !shmprof_region_add(region, module, WITH_MANIFEST, &place))
         return;
     bool is_mapped = move_back_in(module, region, &place) == 0;
     set_bits(&place.entry->flags, is_mapped ? SHMPROF_ENTRY_READY : SHMPROF_ENTRY_ABANDONED);
 }
 
 void shmprof_placement_remove(struct shmprof_module *module) {
-    if (module->place.entry)
+    if (module->place.entry && module->place.entry->size)
+        shmprof_seat_unload(module);
+    else if (module->place.entry)
         set_bits(&module->place.entry->flags, SHMPROF_ENTRY_UNLOADED);
     else if (!module->process->region.header && has_counted(module))
         module->process->missed++;
@@ -221,6 +225,6 @@ int shmprof_placement_leave(struct shmprof_process *process) {
             shmprof_release_from_region(module);
         }
     }
-    shmprof_region_close(&process->region);
+    shmprof_region_leave(process, false);
     return 0;
 }

@@ -22,16 +22,38 @@ struct shmprof_kept {
     uint64_t device, inode;
 };
 
-/* A region as this process has mapped it. The size here is trusted; the header's is not. */
+/* A region as this process has mapped it. The sizes here are trusted; the header's is not. */
 struct shmprof_region {
     struct shmprof_header *header; /* NULL: none */
-    uint64_t size;
+    uint64_t size;                 /* that is mapped there */
     struct shmprof_kept file;
     bool resumed;  /* this process has used it before */
     bool supplied; /* by the program: no daemon knows it, and it may not be zeroed */
-    /* These two are set only in a process with lanes. */
-    bool is_memfd;  /* and not supplied: its pages can be written without being allocated first */
-    bool is_sparse; /* nothing beyond its header has been allocated */
+    /* A copy from the first release leaves the rest zero. The next two are set only with lanes. */
+    bool is_memfd : 1;   /* and not supplied: its pages can be written without being allocated */
+    bool is_sparse : 1;  /* nothing beyond its header has been allocated */
+    bool is_pool : 1;    /* `size` covers its header and its list of seats. See pool.h. */
+    bool is_seated : 1;  /* the process holds one of its seats */
+    bool is_foreign : 1; /* the process may see other pids than the region's other writers */
+    uint32_t unmapped_pages; /* the rest of the file, in SHMPROF_ENTRY_ALIGNMENT */
+};
+
+/* The seat that this process holds. See seat.h. Offsets count from the region's start. */
+struct shmprof_own_seat {
+    char *window;    /* in a pool, the mapping of the seat's start; otherwise NULL */
+    uint64_t mapped; /* bytes of the window */
+    uint64_t start, next_free, end;
+    uint64_t cursor; /* where the search for an entry goes on */
+    uint32_t number, turn;
+    uint32_t untaken; /* entries that this process does not use */
+};
+
+/* Where this process's children look for a seat. See pool.h. */
+struct shmprof_pool {
+    struct shmprof_region region; /* none in a process that has a seat in its pool */
+    uint64_t serves;              /* the inode of the process's region when the pool was made */
+    uint32_t maker;               /* a pid */
+    bool is_held, was_held;       /* by a daemon, at this fork and at any */
 };
 
 /* Where a module's words are. Without an entry they are private memory. */
@@ -183,7 +205,9 @@ struct shmprof_module {
     bool forks_with_map; /* see fork.c */
     struct shmprof_claim mapped_claim;
 
-    uint64_t reserved[8];
+    uint64_t seat_entry; /* during a fork: the offset of the entry that it will add to, or 0 */
+
+    uint64_t reserved[7];
 };
 
 /* See directory.h. */
@@ -242,7 +266,11 @@ struct shmprof_process {
     bool has_areas;                  /* a module has counted in an area */
     char *event_file; /* NULL, or a mapping of SHMPROF_PATH_SIZE bytes with its path; see log.h */
 
-    uint64_t reserved[29];
+    struct shmprof_own_seat seat;
+    struct shmprof_pool pool;
+    uint64_t forking_pid;
+
+    uint64_t reserved[12];
     struct shmprof_directory directory;
 };
 
@@ -306,6 +334,13 @@ static inline uint64_t neutral_word(const struct shmprof_span *span) {
 static inline void start_span_again(const struct shmprof_span *span, volatile uint64_t *words) {
     for (size_t i = 0; neutral_word(span) && i < span_words(span); i++)
         words[i] = neutral_word(span);
+}
+
+/* Whether the module can add to an entry that was made for another load of it. */
+static inline bool suits(const struct shmprof_entry *entry, const struct shmprof_module *module,
+                         const uint8_t *key) {
+    return same_bytes(entry->key, key, sizeof entry->key) &&
+           entry->values_per_site == module->table.rows && !entry->lanes == !module->area;
 }
 
 /* Visits the loaded modules that have counters. The caller holds the lock. */

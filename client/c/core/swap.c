@@ -27,8 +27,8 @@
 #include "core/descriptor.h"
 #include "core/lanes.h"
 #include "core/pipe.h"
-#include "memory/region.h"
 #include "memory/table.h"
+#include "memory/view.h"
 
 #define CHUNK_WORDS (PIPE_BYTES / sizeof(uint64_t))
 #define SLOT_WORDS (sizeof(struct shmprof_slot) / sizeof(uint64_t))
@@ -53,7 +53,7 @@ struct swap {
 
 static int map_over(struct swap *swap, void *pages, void *target, size_t size) {
     long result = swap->region
-                      ? shmprof_region_map_over(swap->region, swap->region_fd, pages, target, size)
+                      ? shmprof_view_map_over(swap->region, swap->region_fd, pages, target, size)
                       : sys(mremap, pages, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, target);
     swap->has_mapped |= result >= 0;
     return result < 0 ? (int)result : 0;
@@ -232,7 +232,7 @@ static long swap_private_lanes(struct swap *swap, size_t row, size_t first, size
     int result = map_over(swap, area_of(module, swap->to) + at, start, mapped * sizeof *start);
     if (result < 0)
         return result;
-    shmprof_lanes_add(last_state(swap, words), words / LANE_WORDS, row, NULL, counters);
+    shmprof_lanes_add(last_state(swap, words), words / LANE_WORDS, row, counters);
     return (long)(words / LANE_WORDS);
 }
 
@@ -248,7 +248,7 @@ static int swap_private_rows(struct swap *swap) {
                 return (int)result;
             first += (size_t)result;
         }
-        shmprof_lanes_add(drained, 1, row, NULL, module->spans[0].start);
+        shmprof_lanes_add(drained, 1, row, module->spans[0].start);
     }
     return 0;
 }
@@ -268,7 +268,7 @@ static int swap_lanes(struct swap *swap) {
         result = map_over(swap, area_of(module, swap->to), module->area, bytes);
     if (result < 0)
         return (int)result;
-    shmprof_lanes_keep_sparse(module->area, bytes);
+    sys_keep_sparse(module->area, bytes);
     if (swap->from->entry)
         shmprof_lanes_add_shared(module, area_of(module, swap->from), swap->to->origin,
                                  module->spans[0].start);

@@ -107,6 +107,13 @@ static inline void sys_free(void *at, size_t size) {
         sys(munmap, at, size);
 }
 
+/* Keeps huge pages, read-ahead and core dumps from filling the holes of a mapping. */
+static inline void sys_keep_sparse(void *at, size_t size) {
+    sys(madvise, at, size, MADV_NOHUGEPAGE);
+    sys(madvise, at, size, MADV_RANDOM);
+    sys(madvise, at, size, MADV_DONTDUMP);
+}
+
 static inline uint64_t round_up(uint64_t size, uint64_t unit) {
     return (size + unit - 1) & ~(unit - 1);
 }
@@ -117,6 +124,16 @@ static inline size_t distance(const volatile void *from, const volatile void *to
 
 static inline uint64_t smaller(uint64_t a, uint64_t b) {
     return a < b ? a : b;
+}
+
+static inline uint64_t larger(uint64_t a, uint64_t b) {
+    return a > b ? a : b;
+}
+
+/* Also true for a zombie, and if a filter denies the call. Unlike kill, this is one of the calls
+ * that docs/sandboxes.md has always asked a filter to allow at a fork. */
+static inline bool sys_may_exist(uint32_t pid) {
+    return sys(prlimit64, pid, 0, NULL, NULL) != -ESRCH;
 }
 
 /* The empty asm statements keep compilers from turning these loops into calls to libc. */

@@ -52,7 +52,7 @@ static void set_up_areas(struct shmprof_process *process, struct shmprof_module 
         one->area = offset ? (uint64_t *)((intptr_t)linked + offset) : NULL;
         one->host = process->threads;
         if (one->area)
-            shmprof_lanes_keep_sparse(one->area, area_bytes(one));
+            sys_keep_sparse(one->area, area_bytes(one));
     }
     if (hands_out_lanes(process) || !shmprof_relock(module, false)) {
         process->has_areas = true;
@@ -112,8 +112,7 @@ void shmprof_threads_publish(struct shmprof_process *process) {
     struct shmprof_header *header = process->region.header;
     if (!header)
         return;
-    if (thread_bound(process) > load_relaxed(&header->threads))
-        store_release(&header->threads, thread_bound(process)); /* read by read_region */
+    fetch_max(&header->threads, thread_bound(process)); /* read by read_region */
     /* Pairs with the exchange in note_crowding. */
     bool is_crowded = process->threads && load_acquire(&process->threads->is_crowded);
     is_crowded |= hands_out_lanes(process) && has_unseen_threads(process);

@@ -183,10 +183,13 @@ int shmprof_daemon_request(struct shmprof_process *process, int connection, uint
 }
 
 int shmprof_daemon_announce(struct shmprof_process *process, const struct shmprof_region *region) {
-    uint8_t buffer[SHMPROF_NAME_SIZE + SHMPROF_LABELS_SIZE + 128];
+    /* The lock guards it. A thread that forks may have little stack left. */
+    static uint8_t buffer[SHMPROF_NAME_SIZE + SHMPROF_LABELS_SIZE + 160];
     struct shmprof_packer message = {buffer, sizeof buffer, 0, NULL};
-    shmprof_message_start(&message, "announce", 5);
+    shmprof_message_start(&message, "announce", 6);
     pack_common_fields(&message, process);
+    shmprof_pack_word(&message, "pool");
+    shmprof_pack_truth(&message, region->is_pool);
     shmprof_pack_word(&message, "parent");
     shmprof_pack_number(&message, process->region.file.inode);
     shmprof_pack_word(&message, "device");

@@ -15,7 +15,7 @@ HIDDEN int shmprof_daemon_connect(struct shmprof_process *process, const char *p
 HIDDEN int shmprof_daemon_request(struct shmprof_process *process, int connection,
                                   uint64_t deadline);
 
-/* Hands over a region that a forked child made, without waiting. The caller holds the lock. */
+/* Hands over a forked child's region, or a pool, without waiting. The caller holds the lock. */
 HIDDEN int shmprof_daemon_announce(struct shmprof_process *process,
                                    const struct shmprof_region *region);
 

@@ -5,7 +5,7 @@
 #include "core/process.h"
 #include "core/settings.h"
 #include "formats/dynamic/dynamic.h"
-#include "memory/region.h"
+#include "memory/file.h"
 #include "native.h"
 
 bool shmprof_serves_interpreter = true;

@@ -84,18 +84,18 @@ class RegionReader:
 
     def entries(self, header: Header) -> list[Entry]:
         """Return the entries, oldest first. Their sizes must fit the region, to bound work."""
-        entries = []
+        entries: dict[int, Entry] = {}
         offset, claimed = header.newest_entry, 0
         while offset:
             entry = Entry._make(ENTRY.unpack(self.bytes(offset, ENTRY.size)))
             claimed += max(ENTRY_ALIGNMENT, entry.manifest_size) + entry.words * WORD_SIZE
             claimed += entry.sites * entry.values_per_site * SLOT.size
             too_long = entry.path_size > PATH_SIZE or entry.values_per_site > MAX_VALUES_PER_SITE
-            if too_long or claimed > self._size or offset % ENTRY_ALIGNMENT:
+            if too_long or claimed > self._size or offset % ENTRY_ALIGNMENT or offset in entries:
                 raise MalformedError("the region's directory claims more than the region holds")
-            entries.append(entry)
+            entries[offset] = entry
             offset = entry.older_entry
-        return entries[::-1]
+        return list(reversed(entries.values()))
 
     def bytes(self, offset: int, size: int) -> bytes:
         self._check(offset, size)
@@ -222,7 +222,7 @@ def find_losses(
     """`final` means that the region has no writer left, so an unfinished entry is a loss."""
     losses = []
     unfinished = any(not entry.flags & (_READY | _ABANDONED) for entry in entries)
-    if final and (unfinished or not entries):
+    if final and (unfinished or not (entries or (header and header.pool))):
         losses.append(writer.loss(LossKind.UNFINISHED))
     if header and header.dropped:
         losses.append(writer.loss(LossKind.DROPPED, times=header.dropped))
@@ -239,6 +239,7 @@ def read_region(
     find_layout: Callable[[Entry], Layout | None],
     for_summer: bool = False,
     seen_threads: int = 0,
+    between_modules: Callable[[], None] = lambda: None,
 ) -> Reading:
     """
     Read all of a region, or raise. A module for which `find_layout` returns None is skipped. With
@@ -256,6 +257,7 @@ def read_region(
         if scopes.setdefault(entry.target_id, scope_of(layout.build)) != scope_of(layout.build):
             scopes[entry.target_id] = UNKNOWN
     for entry, layout in modules:
+        between_modules()
         series = _read_module(reader, entry, layout, writer)
         series.racing_threads = threads if entry.flags & _PLAIN else 0
         unread = reading.unread.setdefault(series.key, Unread()) if for_summer else Unread()
@@ -281,6 +283,6 @@ def _read_module(reader: RegionReader, entry: Entry, layout: Layout, writer: Wri
         layout=layout,
         segments=segments,
         since=writer.attached_at,
-        runs=0 if entry.flags & _CONTINUED else 1,
+        runs=(entry.more_runs + (not entry.flags & _CONTINUED)) % 2**64,
         paths=(path,) if path and b"\0" not in path else (),
     )

@@ -14,6 +14,17 @@ LABELS_SIZE = 2048
 PATH_SIZE = 4096
 SPARE_SIZE = 16 << 20
 
+POOL_SEATS = 1024
+SPARE_SEATS = 64
+POOL_OPEN = 1
+POOL_CLOSED = 2
+
+# The bytes that are locked: by whoever can write, by a daemon that has accepted a pool, and from
+# the last one on by the process in each seat of a pool.
+WRITER_BYTE = 0
+DAEMON_BYTE = 1
+FIRST_SEAT_BYTE = 2
+
 WORD_SIZE = 8
 TAG_SHIFT = 56
 CORRECTIONS_PER_WORD = 2
@@ -53,8 +64,9 @@ ENTRY_ALIGNMENT = 4096
 # All backings put this in the name that /proc/PID/maps shows.
 REGION_NAME = "shmprof-region"
 
-HEADER = struct.Struct(f"<8sIIQQQQQQQ184x{NAME_SIZE}s{LABELS_SIZE}s")
-ENTRY = struct.Struct(f"<QII{KEY_SIZE}sQQQQQQQQQQQIIQQ16x")
+HEADER = struct.Struct(f"<8sIIQQQQQQQQQQQ152x{NAME_SIZE}s{LABELS_SIZE}s")
+ENTRY = struct.Struct(f"<QII{KEY_SIZE}sQQQQQQQQQQQIIQQIIQ")
+POOL_SIZE_AT, POOL_AT = 72, 80  # the two words of a header that a daemon writes
 SLOT = struct.Struct("<QQQQ")  # key, count, error, origin
 
 
@@ -69,6 +81,10 @@ class Header(NamedTuple):
     dropped: int
     released_by: int
     threads: int
+    pool_size: int
+    pool: int
+    seats: int
+    seatings: int
     name: bytes
     labels: bytes
 
@@ -93,6 +109,9 @@ class Entry(NamedTuple):
     target_id: int = 0
     lanes: int = 0
     lanes_used: int = 0
+    size: int = 0
+    turn: int = 0
+    more_runs: int = 0
 
 
 class EntryFlag(IntFlag):

@@ -14,35 +14,53 @@
 #define BODY_SIZE                                                                                  \
     (128 + SHMPROF_NAME_SIZE + SHMPROF_LABELS_SIZE + SHMPROF_MAX_BOUNDS * sizeof(double))
 
+/* Too large for the stack of the program's thread. */
+struct scratch {
+    struct shmprof_labels labels;
+    uint8_t body[BODY_SIZE];
+};
+
 /* The bounds come last in the body, which is where an observation finds them. */
-static int open_metric(struct shmprof_process *process, const char *name, const char *text,
-                       const double *bounds, size_t count, struct shmprof_module **metric) {
+static int open_with(struct scratch *scratch, struct shmprof_process *process, const char *name,
+                     const char *text, const double *bounds, size_t count,
+                     struct shmprof_module **metric) {
     size_t length = name ? shmprof_length(name) : 0;
     if (length >= SHMPROF_NAME_SIZE || !shmprof_is_identifier(name, length))
         return shmprof_fail(process, -EINVAL,
                             "a metric's name has 1 to 255 ASCII letters, digits and underscores, "
                             "and does not start with a digit");
-    struct shmprof_labels labels;
-    if (!shmprof_labels_parse(&labels, text ? text : "", bounds ? "le" : NULL))
+    if (!shmprof_labels_parse(&scratch->labels, text ? text : "", bounds ? "le" : NULL))
         return shmprof_fail(process, -EINVAL,
                             "the labels of %s are not valid: give up to 32, in up to 2047 bytes. "
                             "Keys follow the rules for names, must be unique, and must not start "
                             "with __. A histogram cannot have the key le",
                             name);
-    uint8_t body[BODY_SIZE];
-    struct shmprof_packer packer = {body, sizeof body, 0, NULL};
+    struct shmprof_packer packer = {scratch->body, sizeof scratch->body, 0, NULL};
     shmprof_pack_map(&packer, 4);
     shmprof_pack_word(&packer, "version");
     shmprof_pack_number(&packer, SHMPROF_METRIC_VERSION);
     shmprof_pack_word(&packer, "name");
     shmprof_pack_bytes(&packer, name, length);
     shmprof_pack_word(&packer, "labels");
-    shmprof_labels_pack(&labels, &packer);
+    shmprof_labels_pack(&scratch->labels, &packer);
     shmprof_pack_word(&packer, "bounds");
     shmprof_pack_bytes(&packer, bounds, count * sizeof *bounds);
     struct shmprof_spec spec = {
-        "metric", name, body, packer.size, "counts", SHMPROF_METRIC_BUCKETS + count + 1, 0};
+        "metric", name, scratch->body, packer.size, "counts", SHMPROF_METRIC_BUCKETS + count + 1,
+        0};
     return shmprof_dynamic_open(process, &spec, metric);
+}
+
+static int open_metric(struct shmprof_process *process, const char *name, const char *text,
+                       const double *bounds, size_t count, struct shmprof_module **metric) {
+    struct scratch *scratch = sys_allocate(sizeof *scratch, MAP_PRIVATE);
+    if (!scratch) {
+        shmprof_dynamic_drop(process);
+        return shmprof_fail(process, -ENOMEM, "cannot open a named counter: out of memory");
+    }
+    int result = open_with(scratch, process, name, text, bounds, count, metric);
+    sys_free(scratch, sizeof *scratch);
+    return result;
 }
 
 int shmprof_metric_open_counter(struct shmprof_process *process, const char *name,

@@ -5,7 +5,7 @@ import logging
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -59,8 +59,9 @@ class Ledger:
         self._state = state
         self._totals = state.totals
         self._readings = readings
+        self._offer_pause = readings.interludes.offer_pause
         self._released: list[int] = []
-        self.stamping = Stamping(state.totals)
+        self.stamping = Stamping(state.totals, self._offer_pause)
 
     def snapshot(self, view: View, windows: Sequence[SavedWindow] = ()) -> bytes:
         now, tally = time.time(), Tally()
@@ -84,6 +85,7 @@ class Ledger:
         hosts: Hosts = {}
         size = 0
         for one in series:
+            self._offer_pause()
             encoded.append(encode_series(one))
             size += encoded_size(encoded[-1])
             if view.with_stamps:
@@ -155,14 +157,15 @@ class Ledger:
         tally.running |= own.running
         return totals
 
-    def listing(self, view: View) -> Listing:
-        processes, losses = [], self.saved_losses(view)
-        for region in view.regions:
-            process, own_losses = self._readings.summarize(region, region in view.ended)
-            losses += own_losses
-            # A region that arrived while the others were inspected may have ended too.
-            if region not in view.ended and region.has_writer():
-                processes.append(process)
+    def listing(self, view: View, forks: Mapping[Region, int], in_fold: list[Loss]) -> Listing:
+        """This is an interlude, so a fold may be under way, or have committed since the view."""
+        view.unsaved_losses += in_fold
+        processes, losses, pid = [], self.saved_losses(view), view.selector.pid
+        for region in (one for one in view.with_pools() if not one.is_folded):
+            running, own_losses = self._readings.summarize(region, forks.get(region, 0))
+            running = [one for one in running if pid in (None, one.pid)]
+            processes += running
+            losses += own_losses if running or pid is None else []
         return Listing(processes, combine_losses(losses))
 
     def saved_keys(self, view: View) -> list[SeriesKey]:
@@ -191,25 +194,26 @@ class Ledger:
     def fold(
         self,
         regions: Sequence[Region],
-        losses: list[Loss],
+        unsaved: list[Loss],
         on_read: Callable[[Region, Iterable[Series]], None],
         on_written: Callable[[], None],
     ) -> None:
         """
-        Add ended regions to the totals, all or none. Both functions run in that transaction. The
-        caller then calls `release`.
+        Add ended regions to the totals, all or none. Both functions run in that transaction. Once
+        it has committed, `unsaved` is emptied. The caller then calls `release`.
         """
         now = time.time()
         totals = Totals()
 
         def write_totals() -> None:
             for series in totals.values():
+                self._offer_pause()
                 self._totals.add_counts(series, now)
             totals.clear()
 
         with self.transaction():
             self._totals.clear_folded(self._released)
-            losses = list(losses)
+            losses = list(unsaved)
             buffered = 0
             for region in regions:
                 reading = self._readings.current(region, ended=True)
@@ -225,6 +229,9 @@ class Ledger:
             write_totals()
             self._totals.add_losses(losses, now)
             on_written()
+        unsaved.clear()
+        for region in regions:
+            region.is_folded = True
         self._released.clear()
         for loss in combine_losses(losses):
             log.warning("user %d, %s", loss.source.owner, loss)

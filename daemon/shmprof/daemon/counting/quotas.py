@@ -90,13 +90,13 @@ class Quotas:
             raise _over(errno.EMFILE, what, "connections_per_user", limit, "Close some")
         self._check_descriptors(owner, _SHARE_FOR_CONNECTIONS)
         self._connections[owner] += 1
-        self._count_descriptors(owner, 1)
+        self.count_descriptors(owner, 1)
 
     def remove_connection(self, owner: int) -> None:
         self._connections[owner] -= 1
-        self._count_descriptors(owner, -1)
+        self.count_descriptors(owner, -1)
 
-    def _count_descriptors(self, owner: int, change: int) -> None:
+    def count_descriptors(self, owner: int, change: int) -> None:
         self._open[owner] += change
         self._free -= change
 
@@ -129,9 +129,13 @@ class Quotas:
             raise _over(errno.EFBIG, what, "manifest_size", limit, "Instrument less")
         self._check_disk(owner, size)
 
+    @property
+    def most_sparse_bytes(self) -> int:
+        return _LANES_PER_REGION_SIZE * self._limits.region_size
+
     def check_lanes(self, size: int) -> None:
         limit = self._limits.region_size
-        if size > _LANES_PER_REGION_SIZE * limit:
+        if size > self.most_sparse_bytes:
             what = (
                 f"the process needs {size} bytes of address space for lanes, which is more than "
                 f"{_LANES_PER_REGION_SIZE} times what a region may have"
@@ -169,7 +173,7 @@ class Quotas:
 
     def count_region(self, region: Region, change: int) -> None:
         self._regions[region.owner] += change
-        self._count_descriptors(region.owner, change)
+        self.count_descriptors(region.owner, change)
         pool = self._files if region.backing == "file" else self._memory
         pool[region.owner] += change * region.charge
         pool = self._files if region.backing == "file" else self._lanes_in_memory
@@ -181,9 +185,9 @@ class Quotas:
         self._check_memory(owner, size)
         self._check_descriptors(owner, _SHARE_FOR_BUFFERS)
         self._memory[owner] += size
-        self._count_descriptors(owner, 1)
+        self.count_descriptors(owner, 1)
         try:
             yield
         finally:
             self._memory[owner] -= size
-            self._count_descriptors(owner, -1)
+            self.count_descriptors(owner, -1)

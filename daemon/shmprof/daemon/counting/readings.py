@@ -1,8 +1,10 @@
 """Reads the counts of held regions. An unreadable region does not affect the others."""
 
+import contextlib
 from collections.abc import Iterable
 
 from shmprof.daemon.config import Limits
+from shmprof.daemon.counting.interludes import Interludes
 from shmprof.daemon.state.builds import Builds
 from shmprof.daemon.state.database import StateError
 from shmprof.daemon.state.region import Region
@@ -14,16 +16,17 @@ from shmprof.protocol.losses import Loss, LossKind
 from shmprof.protocol.manifest import Layout, Rule
 from shmprof.protocol.outline import ROUND
 from shmprof.protocol.processes import Process
-from shmprof.protocol.region import WORD_SIZE, Entry, Header
+from shmprof.protocol.region import POOL_SEATS, WORD_SIZE, Entry, Header
 
 _UNREADABLE = (MalformedError, OSError, MemoryError)
-_MOST_ROUND_WORDS = 64  # a process makes one for each set of roots that it attaches with
+# A process makes one for each set of roots that it attaches with, and so does each seat.
+_MOST_ROUND_WORDS = 4 * POOL_SEATS
 
 
 class Readings:
     """
-    Has no state of its own, but updates what each region holds of its modules. Only the counting
-    thread may use it.
+    Updates what each region holds of its modules. Reading is what makes a job long, so this also
+    owns the interludes. Only the counting thread may use it.
     """
 
     def __init__(self, totals: TotalsDatabase, builds: Builds, limits: Limits, boot: str) -> None:
@@ -31,6 +34,7 @@ class Readings:
         self._builds = builds
         self._limits = limits
         self._boot = boot
+        self.interludes = Interludes()
 
     def inspect(self, regions: Iterable[Region]) -> set[Region]:
         """
@@ -39,6 +43,7 @@ class Readings:
         """
         ended = set()
         for region in regions:
+            self.interludes.offer_pause()
             if not region.has_writer():
                 ended.add(region)
             if region.file is None:
@@ -47,16 +52,26 @@ class Readings:
                 reader = region.reader()
                 if header := reader.header():
                     region.forks, region.own_pid = header.births, header.pid
+                    region.is_pool = bool(header.pool)
                     if header.newest_entry != region.inspected:
                         self._inspect_modules(region, reader, header)
             except _UNREADABLE:
                 continue  # `everything` reports this as a loss
         return ended
 
+    def count_forks(self, regions: Iterable[Region]) -> dict[Region, int]:
+        forks = {}
+        for region in (one for one in regions if one.file and not one.is_folded):
+            with contextlib.suppress(*_UNREADABLE):
+                if (header := region.reader().header()) and header.births:
+                    forks[region] = header.births
+        return forks
+
     def _inspect_modules(self, region: Region, reader: RegionReader, header: Header) -> None:
         builds, round_words, knows_all, entries = {}, [], True, reader.entries(header)
         region.first_entry = entries[1].older_entry if len(entries) > 1 else header.newest_entry
         for entry in entries:
+            self.interludes.offer_pause()
             self._learn(region, reader, entry)
             if not (build := self._builds.find(region.owner, entry.key)):
                 knows_all = False
@@ -112,6 +127,7 @@ class Readings:
                 find_layout,
                 for_summer and is_this_boot,
                 region.seen_threads,
+                self.interludes.offer_pause,
             )
             if not reading.series and self._totals.saved_reading(region.id, Saved.CHECKPOINT)[0]:
                 raise MalformedError("the region has been wiped")
@@ -119,7 +135,7 @@ class Readings:
             return self._checkpoint(region, LossKind.DAMAGED, _describe(error))
         if not is_this_boot:
             self._raise_to_checkpoint(region, reading)
-        reading.losses += self._undelivered(region)
+        reading.losses += _undelivered(region, region.forks)
         return reading
 
     def current(self, region: Region, ended: bool, for_summer: bool = False) -> Reading:
@@ -140,24 +156,21 @@ class Readings:
             reading.losses.append(region.writer.loss(LossKind.MARKED))
         return reading
 
-    def summarize(self, region: Region, ended: bool) -> tuple[Process, list[Loss]]:
-        """Describe the region's process and losses from its directory, without reading counters."""
-        entries: list[Entry] = []
-        losses = [region.writer.loss(LossKind.UNRECOVERED)]
-        if region.file is not None:
-            try:
-                reader = region.reader()
-                header = reader.header()
-                entries = reader.entries(header) if header else []
-                losses = find_losses(header, entries, region.writer, ended)
-                losses += self._undelivered(region)
-            except _UNREADABLE as error:
-                losses = [region.writer.loss(LossKind.DAMAGED, _describe(error))]
-        if losses:
+    def summarize(self, region: Region, forks: int) -> tuple[list[Process], list[Loss]]:
+        """Describe the region's running processes and its losses, without reading counters."""
+        ended = not region.has_writer()
+        if region.final_losses is not None:
+            sizes, losses = {}, region.final_losses
+        else:
+            sizes, losses = _read_directory(region, ended)
+            region.final_losses = losses if ended else None
+        if losses := losses + _undelivered(region, forks):
             losses = losses_since(losses, self._totals.saved_reading(region.id, Saved.FLOOR)[1])
-        writer, sizes = region.writer, {entry.key: entry.words for entry in entries}
-        where = (writer.source, writer.pid, region.backing, writer.attached_at)
-        return Process(*where, len(sizes), sum(sizes.values())), losses
+        source, rest = region.writer.source, (region.backing, region.writer.attached_at)
+        pids = [] if ended else region.pids()
+        return [
+            Process(source, pid, *rest, len(sizes), sum(sizes.values())) for pid in pids
+        ], losses
 
     def losses_of_first_module(self, region: Region) -> list[Loss]:
         """A process whose modules are all made at run time records its losses there, or above."""
@@ -185,9 +198,24 @@ class Readings:
             reading.series.absorb(saved)
         reading.losses.append(region.writer.loss(LossKind.UNRECOVERED, "the machine restarted"))
 
-    def _undelivered(self, region: Region) -> list[Loss]:
-        missing = region.forks - region.children
-        return [region.writer.loss(LossKind.UNDELIVERED, times=missing)] if missing > 0 else []
+
+def _read_directory(region: Region, ended: bool) -> tuple[dict[bytes, int], list[Loss]]:
+    """The number of words of each module, and the losses."""
+    if region.file is None:
+        return {}, [region.writer.loss(LossKind.UNRECOVERED)]
+    try:
+        reader = region.reader()
+        header = reader.header()
+        entries = reader.entries(header) if header else []
+    except _UNREADABLE as error:
+        return {}, [region.writer.loss(LossKind.DAMAGED, _describe(error))]
+    sizes = {entry.key: entry.words for entry in entries}
+    return sizes, find_losses(header, entries, region.writer, ended)
+
+
+def _undelivered(region: Region, forks: int) -> list[Loss]:
+    missing = forks - region.children
+    return [region.writer.loss(LossKind.UNDELIVERED, times=missing)] if missing > 0 else []
 
 
 def _describe(error: Exception) -> str:

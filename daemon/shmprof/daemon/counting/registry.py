@@ -11,6 +11,8 @@ import secrets
 import time
 from collections.abc import Callable, Iterable
 
+from shmprof.daemon.counting.admission import Admission
+from shmprof.daemon.counting.pools import Pools
 from shmprof.daemon.counting.quotas import Quotas
 from shmprof.daemon.state.backings import Name, spare_size
 from shmprof.daemon.state.database import StateError
@@ -53,12 +55,20 @@ class Registry:
         # Oldest first, so the regions of a process that switched are read in the order written.
         self.regions: dict[int, Region] = {}
         self.pending_keys: dict[object, tuple[int, set[bytes]]] = {}
+        self.losses_in_fold: list[Loss] = []  # the counting thread empties it as it commits them
+        self.pools = Pools(quotas.most_sparse_bytes)
+        self.admission = Admission()
         self.on_change: Callable[[], None] = lambda: None
 
-    def check(self, writer: Writer, size: int, lanes: int) -> None:
+    async def admit(self, writer: Writer, size: int, lanes: int) -> None:
+        """Raise if a grant would be over a limit, even without the regions that have ended."""
+        await self._admit(writer, self._backing, self._charge(size), lanes)
+
+    async def _admit(self, writer: Writer, backing: str, charge: int, lanes: int) -> None:
+        owner = writer.source.owner
         self._quotas.check_source(writer.source)
         self._quotas.check_lanes(lanes)
-        self._quotas.check_region(writer.source.owner, self._backing, self._charge(size))
+        await self.admission.wait(owner, lambda: self._quotas.check_region(owner, backing, charge))
 
     def _charge(self, size: int) -> int:
         """The bytes that count against the quota. A memfd's untouched spare room is free."""
@@ -70,7 +80,7 @@ class Registry:
         Make a region, and return a descriptor for its writer, which the caller owns. It has `lanes`
         bytes beyond `size`, which count against the limits only as they come into use.
         """
-        self.check(writer, size, lanes)
+        await self.admit(writer, size, lanes)
         backing, charge = self._backing, self._charge(size)
         size = charge + lanes + (SPARE_SIZE if backing == "memfd" else 0)
         region = Region(
@@ -101,39 +111,49 @@ class Registry:
         self.hold(region)
         return granted
 
-    def adopt(
+    async def adopt(
         self,
         writer: Writer,
         received: Descriptor,
         lanes: int,
-        parent_device: int,
-        parent_inode: int,
+        parent_file: tuple[int, int],
+        is_pool: bool,
     ) -> None:
-        """Take a sealed memfd that a forked child made. The caller still owns `received`."""
+        """
+        Take a sealed memfd that a forked child made, or a pool that its parent made. The caller
+        still owns `received`. `parent_file` is a device and an inode.
+        """
         owner = writer.source.owner
         status = os.fstat(received.fileno())
         if (owner, status.st_dev, status.st_ino) in self._by_identity:
             return
-        parent = self._by_identity.get((owner, parent_device, parent_inode))
-        if parent:
-            # Counted before the checks, so a refusal is not also `undelivered`.
-            parent.children += 1
-        charge = max(status.st_size - SPARE_SIZE - lanes, min(status.st_size, mmap.PAGESIZE))
-        self._quotas.check_source(writer.source)
-        self._quotas.check_lanes(lanes)
-        self._quotas.check_region(owner, "memfd", charge)
+        sparse = status.st_size if is_pool else lanes
+        charge = max(status.st_size - SPARE_SIZE - sparse, min(status.st_size, mmap.PAGESIZE))
+        try:
+            with self._quotas.buffer(owner, 0):
+                await self._admit(writer, "memfd", charge, sparse)
+        finally:
+            # A refused child is counted too, so that it is not also `undelivered`.
+            if (parent := self._by_identity.get((owner, *parent_file))) and not is_pool:
+                parent.children += 1
+        if (owner, status.st_dev, status.st_ino) in self._by_identity:
+            return  # it was announced again while this waited
         region = Region(
             secrets.randbits(63), writer, "memfd", status.st_size, charge, status.st_ino, self._boot
         )
         # The received descriptor shares the child's lock, so keeping it would hide the child's
         # exit.
-        region.file = received.reopen(os.O_RDONLY)
+        region.file, region.is_pool = received.reopen(os.O_RDONLY), is_pool
         region.keys = parent.keys if parent else set()
         try:
-            self._state.records.add_region(region, parent)
+            self._state.records.add_region(region, None if is_pool else parent)
         except StateError as error:
             log.error("holding a region with no record: %s", error)
         self.hold(region)
+        if is_pool:
+            self.pools.accept(region)
+        elif parent:
+            self.pools.note_child(parent, region, self.regions)
 
     def hold(self, region: Region) -> None:
         private = {tag for tag in region.writer.tags if tag.startswith(PRIVATE)}
@@ -154,7 +174,7 @@ class Registry:
         self._runners.update(runners)
 
     def charge_lanes(self) -> None:
-        """Count against their owners' limits the pages of lanes that threads have touched."""
+        """Count against their owners' limits the pages of lanes and pools that are in use."""
         for region in self.regions.values():
             spare = SPARE_SIZE if region.backing == "memfd" else 0
             if region.file and region.size > region.charge + spare:
@@ -167,11 +187,17 @@ class Registry:
         for region in regions:
             del self.regions[region.id]
             self._runners.discard(region)
-            self._quotas.count_region(region, -1)
+            self.pools.forget(region)
             if self._by_identity.get(region.identity) is region:
                 del self._by_identity[region.identity]
                 if region.backing == "memfd":
                     self._manager.drop_descriptor(descriptor_name(region.inode))
+
+    def note_released(self, regions: list[Region]) -> None:
+        """Removed regions count against the limits until their descriptors are closed."""
+        for region in regions:
+            self._quotas.count_region(region, -1)
+        self.admission.note_freed(region.owner for region in regions)
 
     def report(self, loss: Loss) -> None:
         """Record a loss that has no region. The next fold saves it."""

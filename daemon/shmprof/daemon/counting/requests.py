@@ -1,6 +1,7 @@
 """What each request of a control connection does with the counts."""
 
 import contextlib
+import errno
 import time
 from collections.abc import AsyncIterator, Callable, Set
 from dataclasses import dataclass, field
@@ -15,12 +16,16 @@ from shmprof.daemon.counting.sweeper import Sweeper
 from shmprof.daemon.counting.view import View
 from shmprof.daemon.counting.windows import Windows
 from shmprof.daemon.counting.worker import Worker
+from shmprof.protocol.errors import RefusedError
 from shmprof.protocol.fields import pack
 from shmprof.protocol.source import Selector
 from shmprof.protocol.status import Status
 from shmprof.protocol.windows import Command, Window
 from shmprof.transport.descriptor import Descriptor
 from shmprof.transport.memory import write_payload
+
+# A reading that still lacks children after this many sweeps reports them as undelivered.
+_MOST_SWEEPS = 16
 
 
 @dataclass
@@ -44,10 +49,17 @@ class Requests:
     async def _view(self, peer: Peer, selector: Selector) -> AsyncIterator[View]:
         async with self._worker.turn_of(peer):
             regions = self._registry.regions
-            visible = [one for one in regions.values() if peer.scope in (None, one.owner)]
-            ended = await self._worker.inspect(visible)
+            for sweeps_left in reversed(range(_MOST_SWEEPS + 1)):
+                visible = [one for one in regions.values() if peer.scope in (None, one.owner)]
+                ended = await self._worker.inspect(visible)
+                is_missing = any(one.forks > one.children for one in visible)
+                if not (is_missing and self._registry.admission.waiting and sweeps_left):
+                    break
+                await self._sweeper.sweep()  # the missing children may be waiting for room
             losses = self._registry.unsaved_losses()
-            yield View(peer.scope, selector, list(regions.values()), ended, losses)
+            view = View(peer.scope, selector, list(regions.values()), ended, losses)
+            _refuse_seated_pid(view)
+            yield view
 
     async def _payload(self, render: Callable[[], bytes]) -> Descriptor:
         return await self._worker.run(lambda: write_payload(render()))
@@ -73,8 +85,18 @@ class Requests:
             return await self._payload(lambda: self._windows.snapshot(view, peer.uid, window))
 
     async def processes(self, peer: Peer, selector: Selector) -> Descriptor:
-        async with self._view(peer, selector) as view:
-            return await self._payload(lambda: pack(self._ledger.listing(view).to_fields()))
+        """This alone does not wait for the turn, so that a backlog never holds it up."""
+        registry, worker = self._registry, self._worker
+        async with worker.interjection_of(peer):
+            visible = [one for one in registry.regions.values() if peer.scope in (None, one.owner)]
+            forks = await worker.count_forks(visible)
+            if registry.admission.waiting:  # a missing child may be among those, and is no loss
+                forks = {}
+            regions, in_fold = list(registry.regions.values()), registry.losses_in_fold
+            view = View(peer.scope, selector, regions, set(), registry.unsaved_losses())
+            return await worker.interject(
+                lambda: write_payload(pack(self._ledger.listing(view, forks, in_fold).to_fields()))
+            )
 
     async def status(self, peer: Peer) -> Descriptor:
         async with self._worker.turn_of(peer):
@@ -145,3 +167,13 @@ class Requests:
     async def drop_cursor(self, peer: Peer, cursor: str) -> None:
         async with self._worker.turn_of(peer):
             await self._worker.change(self._cursors.drop, peer, cursor)
+
+
+def _refuse_seated_pid(view: View) -> None:
+    pid = view.selector.pid
+    if pid and not view.regions and any(pid in one.pids() for one in view.with_pools()):
+        raise RefusedError(
+            errno.ENOTSUP,
+            f"process {pid} adds to the counts of earlier children, because its parent forks often",
+            "Select it with --name or --label.",
+        )

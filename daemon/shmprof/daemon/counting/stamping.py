@@ -8,7 +8,7 @@ region is lost, which falls back to the checkpoint that was stamped.
 """
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -25,7 +25,8 @@ from shmprof.profile.stamps import stamp_all, stamp_at, stamped_segments
 class Stamping:
     """Keeps all its state in the database. Only the counting thread may use it."""
 
-    def __init__(self, totals: TotalsDatabase) -> None:
+    def __init__(self, totals: TotalsDatabase, offer_pause: Callable[[], None]) -> None:
+        self._offer_pause = offer_pause
         self._totals = totals
         self._tables = totals.stamps
 
@@ -64,6 +65,7 @@ class Stamping:
         """
         due = {key for key in held if has_changed or not self._tables.has(key)}
         for key in due.union(folded):
+            self._offer_pause()
             try:
                 total = self._totals.counts(key)
             except StateError:

@@ -74,6 +74,8 @@ class Sweeper:
             self._registry.hold(region)
         await self._attempt(self._worker.run(self._ledger.release, folded))
         await self._attempt(self._worker.inspect(unfolded))
+        for pool in (region for region in unfolded if region.is_pool):
+            self._registry.pools.accept(pool)
         if any(region.file is None or region.boot != boot for region in unfolded):
             view = View(None, Selector(), unfolded, set(), [])
             await self._attempt(self._worker.run(self._windows.lower_baselines, view))
@@ -81,6 +83,18 @@ class Sweeper:
 
     async def run(self) -> bool:
         """Sweep periodically until `stop`, then save everything. Returns whether that worked."""
+        admission = self._registry.admission
+        admission.ask_for_sweep = self._wake.set
+        try:
+            await self._repeat()
+        finally:
+            admission.ask_for_sweep = None
+            admission.note_sweep()
+        async with self._worker.turn:
+            self._last_failure = ""
+            return all([await self.sweep(), await self._attempt(self._checkpoint(is_last=True))])
+
+    async def _repeat(self) -> None:
         next_checkpoint = time.monotonic() + self._config.checkpoint_every
         next_retention, size_left = 0.0, 0
         while not self._stopping:
@@ -100,9 +114,6 @@ class Sweeper:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._wake.wait(), max(pause, 0.01))
             self._wake.clear()
-        async with self._worker.turn:
-            self._last_failure = ""
-            return all([await self.sweep(), await self._attempt(self._checkpoint(is_last=True))])
 
     def _saved_size(self) -> int:
         return sum(usage.size for usage in self._quotas.usage.values())
@@ -137,7 +148,10 @@ class Sweeper:
 
     async def sweep(self) -> bool:
         """Fold the regions that nobody can write to any more. Returns whether that worked."""
-        return await self._attempt(self._sweep())
+        try:
+            return await self._attempt(self._sweep())
+        finally:
+            self._registry.admission.note_sweep()
 
     async def _sweep(self) -> None:
         regions = list(self._registry.regions.values())
@@ -153,6 +167,8 @@ class Sweeper:
             region for region in regions if region.children and id(region.keys) in shared_keys
         ]
         await self._worker.inspect(parents + ended)
+        if self._registry.admission.waiting:  # a missing child may be among those, and is no loss
+            ended = [region for region in ended if region.forks <= region.children]
         try:
             await self._fold(ended)
         except StateError:
@@ -167,21 +183,27 @@ class Sweeper:
             raise
 
     async def _fold(self, ended: list[Region]) -> None:
-        losses = self._registry.take_losses()
+        losses = self._registry.losses_in_fold = self._registry.take_losses()
         try:
             await self._worker.run(self._windows.fold, ended, losses)
         except BaseException:
             for loss in losses:
                 self._registry.report(loss)
+            losses.clear()
             raise
         self._registry.remove(ended)
         self._sweep_at -= len(ended)
-        await self._worker.change(self._ledger.release, ended)
+        try:
+            await self._worker.change(self._ledger.release, ended)
+        finally:
+            self._registry.note_released(ended)
 
     async def _checkpoint(self, is_last: bool = False) -> None:
         self._registry.charge_lanes()
         regions = list(self._registry.regions.values())
         await self._worker.inspect(regions)
+        if not is_last:
+            self._registry.pools.review(regions)
         await self._worker.change(self._ledger.checkpoint, regions, is_last)
 
     async def _retain(self, tidy: bool) -> None:

@@ -45,6 +45,13 @@ class View:
     def selecting(self, selector: Selector) -> "View":
         return View(self.owner, selector, self._all_regions, self.ended, self.unsaved_losses)
 
+    def with_pools(self) -> list[Region]:
+        """Its regions, and the pools in which the selected pid may have a seat."""
+        if self.selector.pid is None:
+            return self.regions
+        pools = (one for one in self._all_regions if one.is_pool and one not in self.regions)
+        return self.regions + [one for one in pools if self.shows(one.writer.source)]
+
     def begin_rounds(self) -> None:
         """Call this after the reading, or a line could report before it and then stay silent."""
         for region in self.regions:

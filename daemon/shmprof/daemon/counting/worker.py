@@ -37,6 +37,7 @@ class Worker:
         self._read_queued_messages = read_queued_messages
         self._thread = ThreadPoolExecutor(1, "counting")
         self._user_turns: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._user_interludes: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.turn = asyncio.Lock()
 
     def close(self) -> None:
@@ -50,6 +51,27 @@ class Worker:
 
     async def run(self, job: Callable[..., T], *arguments: object) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, job, *arguments)
+
+    async def interject(self, job: Callable[[], T]) -> T:
+        """
+        Run a short job that changes nothing, without the turn. It runs inside the present job if
+        that offers a pause, and in any case before every job that is given later.
+        """
+        interludes = self._readings.interludes
+        result = interludes.add(job)
+        self._thread.submit(interludes.run)
+        return await asyncio.wrap_future(result)
+
+    def interjection_of(self, peer: Peer) -> asyncio.Lock:
+        """A user queues one such request at a time."""
+        return self._user_interludes[peer.uid]
+
+    async def count_forks(self, regions: list[Region]) -> dict[Region, int]:
+        """Without the turn, do what `inspect` does about children."""
+        forks = await self.interject(lambda: self._readings.count_forks(regions))
+        if any(count > region.children for region, count in forks.items()):
+            await self._read_queued_messages()
+        return forks
 
     async def change(self, job: Callable[..., T], *arguments: object) -> T:
         """Run a job that changes how much is saved, and bring the quotas up to date."""

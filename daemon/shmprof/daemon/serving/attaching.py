@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import replace
 
 from shmprof.daemon.counting.quotas import Quotas
 from shmprof.daemon.counting.registry import Registry
@@ -48,7 +49,7 @@ class Attaching:
         try:
             for claim in claims:
                 if not self._builds.find(self._owner, claim.key):
-                    self._registry.check(writer, size, lanes)  # refuse before fetching the manifest
+                    await self._registry.admit(writer, size, lanes)  # before the manifest travels
                     await self._fetch_manifest(claim)
             self._connection.require_reader()
             granted = await self._registry.grant(writer, size, lanes, keys)
@@ -87,14 +88,20 @@ class Attaching:
             if answer.op == "written":
                 await asyncio.to_thread(learn)
 
-    def announce(self, message: Message) -> None:
-        """The child does not wait for an answer, so a refusal can only be recorded."""
-        writer = self._writer(message)
+    async def announce(self, message: Message) -> None:
+        """
+        The child does not wait for an answer, so a refusal can only be recorded. A refused pool is
+        no loss, since no child will use it.
+        """
+        fields = message.fields
+        is_pool = bool(fields.optional("pool", bool))
+        writer = replace(self._writer(message), pid=0 if is_pool else message.pid)
         try:
             if not message.descriptor or not is_sealed_memfd(message.descriptor):
                 raise MalformedError("'announce' came without a sealed memfd")
-            device, inode = message.fields.get("device", int), message.fields.get("parent", int)
-            lanes = message.fields.optional("lanes", int) or 0
-            self._registry.adopt(writer, message.descriptor, lanes, device, inode)
+            parent = fields.get("device", int), fields.get("parent", int)
+            lanes = fields.optional("lanes", int) or 0
+            await self._registry.adopt(writer, message.descriptor, lanes, parent, is_pool)
         except (ShmprofError, OSError) as error:
-            self._registry.report(writer.loss(LossKind.REFUSED, as_refusal(error).cause))
+            if not is_pool:
+                self._registry.report(writer.loss(LossKind.REFUSED, as_refusal(error).cause))

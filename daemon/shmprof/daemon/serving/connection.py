@@ -6,7 +6,7 @@ import errno
 import fcntl
 import socket
 import termios
-import threading
+from collections.abc import Callable
 from typing import NamedTuple
 
 from shmprof.daemon.state.database import StateError
@@ -35,16 +35,21 @@ class Connection:
     uvloop's transports drop passed descriptors and reject SOCK_SEQPACKET.
     """
 
-    def __init__(self, client: socket.socket, max_message: int) -> None:
+    def __init__(
+        self, client: socket.socket, max_message: int, discard: Callable[[list[Descriptor]], bool]
+    ) -> None:
+        """`discard` closes descriptors elsewhere, and returns whether it can take more."""
+        self._discard = discard
         self._socket = client
         self._max_message = max_message
+        self._is_cut_off = False
         self._burst = 0
         self._resumed = asyncio.Event()  # clear before the session starts and while it waits
 
     async def read_queued(self) -> None:
         """
         Wait until the session has run for the messages that are queued now. It reads them all in
-        one go unless a request has to wait, which `announce` never does.
+        one go unless a request has to wait, which `announce` does only for admission.
         """
         if not self._resumed.is_set() and self._has_queued():
             await self._resumed.wait()
@@ -54,6 +59,8 @@ class Connection:
 
     async def receive(self) -> Message | None:
         """Return None once the client has closed. The connection stays usable after an error."""
+        if self._is_cut_off:
+            return None
         packet = await self._next_packet()
         descriptors = packet.descriptors
         try:
@@ -71,8 +78,8 @@ class Connection:
                 raise MalformedError("a message may carry one sealed memfd or one socket")
             return Message(op, fields, packet.pid, descriptors.pop() if descriptors else None)
         finally:
-            if descriptors:
-                _close_in_thread(descriptors)
+            if descriptors and not self._discard(descriptors):
+                self._is_cut_off = True
 
     async def _next_packet(self) -> channel.Packet:
         self._burst += 1
@@ -124,7 +131,7 @@ class Connection:
         self.stop_receiving()
         self._resumed.set()
         if self._has_queued():
-            _close_in_thread([Descriptor(self._socket.detach())])
+            self._discard([Descriptor(self._socket.detach())])
         self._socket.close()
 
 
@@ -157,13 +164,3 @@ def _is_harmless(descriptor: Descriptor) -> bool:
         return True
     view = as_socket(descriptor)
     return view is not None and view.detach() >= 0
-
-
-def _close_in_thread(descriptors: list[Descriptor]) -> None:
-    """A client can pass a file or socket whose close() blocks for as long as it likes."""
-
-    def close_all() -> None:
-        for descriptor in descriptors:
-            descriptor.close()
-
-    threading.Thread(target=close_all, daemon=True).start()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import socket
 import time
@@ -12,6 +13,7 @@ from shmprof.daemon.config import Config
 from shmprof.daemon.counting.quotas import Quotas
 from shmprof.daemon.counting.registry import Registry
 from shmprof.daemon.counting.requests import Requests
+from shmprof.daemon.serving.closer import Closer
 from shmprof.daemon.serving.connection import Connection, as_refusal
 from shmprof.daemon.serving.listener import BACKLOG, Listener
 from shmprof.daemon.serving.session import Services, Session
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 _ACCEPT_BURST = 256
 _ACCEPT_PAUSE_SECONDS = 0.05
 _UNREAD_POLL_SECONDS = 0.1
+_STRANGERS = -1  # stands for all users who are not let in
 
 
 class Server:
@@ -44,6 +47,7 @@ class Server:
         self._registry = registry
         self._builds = builds
         self._quotas = quotas
+        self._closer = Closer(quotas)
         self._is_stopping = False
         self._listeners: list[Listener] = []
         self._sessions: dict[asyncio.Task[None], Connection] = {}
@@ -94,12 +98,16 @@ class Server:
             try:
                 peer = identify(client, self._config.access)
             except (ShmprofError, OSError) as error:
-                _refuse(Connection(client, 0), error)
+                _refuse(self._connect(client, _STRANGERS), error)
             else:
                 self._serve(client, peer, Role.ATTACH if listener.attach_only else None)
 
+    def _connect(self, client: socket.socket, owner: int) -> Connection:
+        discard = functools.partial(self._closer.discard, owner)
+        return Connection(client, self._config.limits.message_size, discard)
+
     def _serve(self, client: socket.socket, peer: Peer, role: Role | None) -> None:
-        connection = Connection(client, self._config.limits.message_size)
+        connection = self._connect(client, peer.uid)
         try:
             self._quotas.add_connection(peer.uid)
         except ShmprofError as error:

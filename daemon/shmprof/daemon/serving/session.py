@@ -90,7 +90,7 @@ class Session:
             case "attach" | "attach_lanes":
                 await self._attaching.attach(message)
             case "announce":
-                self._attaching.announce(message)
+                await self._attaching.announce(message)
             case op if op not in OPERATIONS:
                 raise RefusedError(
                     errno.ENOSYS, "the daemon does not know that request", "Upgrade it."

@@ -1,20 +1,17 @@
 """A region that the daemon holds."""
 
 import contextlib
-import fcntl
 import os
-import struct
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from shmprof.daemon.state import locks
 from shmprof.profile.mappings import Mappings
 from shmprof.profile.region_reader import RegionReader, Writer
-from shmprof.protocol.region import TAG_SHIFT, UNCOUNTED_THREADS, WORD_SIZE
+from shmprof.protocol.losses import Loss
+from shmprof.protocol.region import TAG_SHIFT, UNCOUNTED_THREADS, WORD_SIZE, WRITER_BYTE
 from shmprof.transport.descriptor import Descriptor
-
-# Some Python builds lack these constants.
-_F_OFD_GETLK, _F_OFD_SETLK = 36, 37
-_FLOCK = struct.Struct("hhqqi4x")
 
 
 @dataclass(eq=False)
@@ -35,6 +32,8 @@ class Region:
     file: Descriptor | None = None  # None if a restart could not find the file
     device: int = 0
     out_of_reach: bool = False  # the file was not found, but the process may still be running
+    is_pool: bool = False  # it has seats for forked children, and no process of its own
+    is_folded: bool = False
     children: int = 0  # the children that have announced their regions
     forks: int = 0  # the children that the header counted at the last inspection
     lanes_charge: int = 0  # the bytes allocated beyond `charge` at the last checkpoint
@@ -47,6 +46,7 @@ class Region:
     own_pid: int = 0  # as the process sees it
     builds: dict[str, str] = field(default_factory=dict)  # of those manifests, with their formats
     round_words: list[int] = field(default_factory=list)  # where its process looks for new rounds
+    final_losses: list[Loss] | None = None  # those in its directory, once it has ended
     mappings: Mappings = field(default_factory=Mappings)
 
     @property
@@ -82,10 +82,18 @@ class Region:
 
     def _change_word(self, number: int) -> None:
         if self.file and self.round_words and self.was_running:
-            value = (time.time_ns() % (1 << TAG_SHIFT)).to_bytes(WORD_SIZE, "little")
-            with contextlib.suppress(OSError), self.file.reopen(os.O_RDWR) as file:
-                for offset in self.round_words:
-                    os.pwrite(file.fileno(), value, offset + number * WORD_SIZE)
+            offsets = (offset + number * WORD_SIZE for offset in self.round_words)
+            self.write_word(offsets, time.time_ns() % (1 << TAG_SHIFT))
+
+    def write_word(self, offsets: Iterable[int], value: int) -> None:
+        assert self.file is not None
+        with contextlib.suppress(OSError), self.file.reopen(os.O_RDWR) as file:
+            for offset in offsets:
+                os.pwrite(file.fileno(), value.to_bytes(WORD_SIZE, "little"), offset)
+
+    def pids(self) -> list[int]:
+        """In a pool, a child that has closed the descriptor is missing."""
+        return locks.seat_holders(self.file) if self.is_pool and self.file else [self.writer.pid]
 
     def look_for_threads(self) -> None:
         """A process cannot report the threads that its libraries start until it forks or exits."""
@@ -105,9 +113,7 @@ class Region:
         """
         if self.file is None:
             return self.out_of_reach and _exists(self.writer.pid)
-        query = _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 1, 0)
-        answer = fcntl.fcntl(self.file.fileno(), _F_OFD_GETLK, query)
-        is_running: bool = _FLOCK.unpack(answer)[0] != fcntl.F_UNLCK
+        is_running = locks.is_locked(self.file, WRITER_BYTE)
         if is_running or self.was_running:
             self.seen_at = time.time()
         self.was_running = is_running
@@ -122,9 +128,7 @@ def open_for_writer(file: Descriptor) -> Descriptor:
     """Open the file again for the client, with the lock that `has_writer` tests."""
     granted = file.reopen(os.O_RDWR)
     try:
-        fcntl.fcntl(
-            granted.fileno(), _F_OFD_SETLK, _FLOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, 0, 1, 0)
-        )
+        locks.lock(granted, WRITER_BYTE)
     except OSError:
         granted.close()
         raise
