@@ -57,6 +57,7 @@ soak: packages-wide $(LIBRARY)
 	$(PYTEST) tests/go/soak_wrap.py
 	EXPORTS=100 $(PYTEST) -s tests/servers/test_redis_gcc.py
 	SEEDS=25 $(PYTEST) -n $(WORKERS) tests/lines -k generated_programs
+	python -m tests.soak.forks
 	python -m tests.soak.fleet
 	python -m tests.soak.faults
 

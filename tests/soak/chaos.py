@@ -5,6 +5,7 @@ Kill clients and the daemon at random, and hold the totals against the clients' 
 """
 
 import collections
+import itertools
 import os
 import random
 import signal
@@ -18,9 +19,12 @@ from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.messages import Role
 from shmprof.protocol.source import Selector
 from tests.support.client import RawClient
-from tests.support.commands import PROGRAMS, shmprof
-from tests.support.compilers import CLANG
+from tests.support.compilers import Builder
+from tests.support.gcc import MAIN_GCC, Gcc
+from tests.support.pools import pools_of
 from tests.support.processes import Daemon, Driver, calls_in
+
+BACKINGS = ("file", "shm", "memfd")
 
 
 @dataclass
@@ -30,14 +34,15 @@ class Outcome:
     client_kills: int = 0
     clients: int = 0
     short: int = 0
+    kills_with_pools: int = 0
     faults: list = field(default_factory=list)
 
 
 class Chaos:
     """Each client has a name of its own, so that no error in one can hide an error in another."""
 
-    def __init__(self, driver, directory, backing, seed):
-        self.driver, self.backing = driver, backing
+    def __init__(self, driver, directory, backing, seed, threads):
+        self.driver, self.backing, self.threads = driver, backing, threads
         self.chance = random.Random(seed)
         self.daemon = Daemon(directory, backing, config="checkpoint_every = 0.2")
         self.clients = {}
@@ -52,29 +57,33 @@ class Chaos:
         env = self.daemon.env | {"SHMPROF_NAME": name, "SHMPROF_TIMEOUT": 60}
         self.clients[name] = Driver(self.driver, env=env, cwd=self.daemon.directory).do("status")
 
+    def job(self, size):
+        """A command, and the calls of `handler` that it makes."""
+        return (f"dispatching 3 {size}", 6 * size) if self.threads else (f"work {size}", size)
+
     def work(self):
         for name, client in self.clients.items():
-            calls = self.chance.randint(1, 1000)
+            command, calls = self.job(self.chance.randint(1, 1000))
             # A child's region is a memfd on every backing, so only every third client forks.
             if int(name.split("-")[1]) % 3 == 0 and self.chance.random() < 0.4:
-                client.do(f"children 2 work {calls}")
+                children = self.chance.choice([2, 2, 100])  # so many make a pool
+                command, calls = f"serve {children} 2 {command}", calls * children
                 self.forked.add(name)
-                calls *= 2
-            else:
-                client.do(f"work {calls}")
+            client.do(command)
             self.done[name] += calls
 
     def kill_client(self):
         name = self.chance.choice(sorted(self.clients))
         client = self.clients.pop(name)
         if self.chance.random() < 0.25:
-            self.begun[name] = 1_000_000
-            client.tell("work", self.begun[name])
+            command, self.begun[name] = self.job(1_000_000)
+            client.tell(command)
         client.kill()
         self.outcome.client_kills += 1
 
     def kill_daemon(self):
         """Half of the time in a fold, which a request to forget nothing starts at once."""
+        self.outcome.kills_with_pools += bool(pools_of(self.daemon))
         if self.chance.random() < 0.5:
             self.kill_client()
             log = self.daemon.state / "totals.db-wal"
@@ -127,8 +136,8 @@ class Chaos:
         return self.outcome
 
 
-def run_chaos(driver, directory, backing, kills, seed):
-    return Chaos(driver, directory, backing, seed).run(kills)
+def run_chaos(driver, directory, backing, kills, seed, threads=False):
+    return Chaos(driver, directory, backing, seed, threads).run(kills)
 
 
 def main():
@@ -136,11 +145,17 @@ def main():
     print(f"seed {seed}, user {os.geteuid()}")
     faults = []
     with tempfile.TemporaryDirectory(prefix="shmprof-chaos-", dir="/tmp") as directory:
-        driver = Path(directory, "driver")
-        shmprof("cc", "--coverage", CLANG, PROGRAMS / "driver.c", "-o", driver)
-        for backing in ("file", "shm", "memfd"):
-            outcome = run_chaos(driver, Path(directory, backing), backing, 200, seed)
-            print(backing, outcome, flush=True)
+        build = Builder(Path(directory))
+        gcc = Gcc(MAIN_GCC).cc
+        programs = [
+            ("clang", build.driver(), False),
+            ("clang-threads", build.crew(), True),
+            ("gcc-threads", build.crew(compiler=gcc), True),
+        ]
+        for backing, (name, driver, threads) in itertools.product(BACKINGS, programs):
+            place = Path(directory, f"{backing}-{name}")
+            outcome = run_chaos(driver, place, backing, 200, seed, threads)
+            print(backing, name, outcome, flush=True)
             faults += outcome.faults
     return 1 if faults else 0
 

@@ -24,11 +24,12 @@ from tests.support.stock import export_profdata, optimised, promotions, stock_ca
 
 HOSTS = 20
 STORE = f"s3://{BUCKET}/fleet"
+CREW_FLAGS = ["-DCREW", "-w"]
 
 
 class Host:
-    def __init__(self, name, directory, program, network, stack):
-        self.name, self._program, self._network = name, program, network
+    def __init__(self, name, directory, program, threads, network, stack):
+        self.name, self._program, self._threads, self._network = name, program, threads, network
         self.daemon = stack.enter_context(Daemon(directory / name, backing="file"))
         self.tally, self.log = Counter(), directory / name / "agent.log"
         self.start_program()
@@ -56,6 +57,9 @@ class Host:
         plain, hot, cold = dice.randrange(1000), dice.randrange(9000), dice.randrange(100)
         self.program.do(f"work {plain}", f"hot {hot}", f"cold {cold}")
         self.tally.update(handler=plain + hot, setup=cold, dispatch=hot + cold)
+        if self._threads:
+            self.program.do(f"dispatching 4 {cold}")
+            self.tally.update(handler=8 * cold, setup=4 * cold, dispatch=12 * cold)
 
     def pending(self):
         with Collector.connect(self.daemon.socket) as collector:
@@ -71,11 +75,12 @@ class Host:
         wait_until(is_uploading)
 
 
-def soak(directory, program, s3, seed, rounds):
+def soak(directory, program, s3, seed, rounds, threads=False):
     """Returns how often each thing was killed."""
     dice, kills = random.Random(seed), Counter()
     with contextlib.ExitStack() as stack:
-        hosts = [Host(f"host-{n}", directory, program, s3.network, stack) for n in range(HOSTS)]
+        names = (f"host-{number}" for number in range(HOSTS))
+        hosts = [Host(name, directory, program, threads, s3.network, stack) for name in names]
         for host in hosts:
             wait_until(host.is_agent_up)
         for _ in range(rounds):
@@ -93,7 +98,7 @@ def soak(directory, program, s3, seed, rounds):
             host.agent.terminate()
         for host in hosts:
             assert host.agent.wait() == 0, host.log.read_text()
-    _check(directory, s3.network, hosts)
+    _check(directory, s3.network, hosts, CREW_FLAGS * threads)
     return kills
 
 
@@ -113,7 +118,7 @@ def _kill_and_restart(victim, host, s3):
         host.start_program()
 
 
-def _check(directory, network, hosts):
+def _check(directory, network, hosts, flags):
     tally, file = sum((host.tally for host in hosts), Counter()), directory / "fleet.snapshot"
     for options, expected in [(["--host", hosts[7].name], hosts[7].tally), ([], tally)]:
         network.shmprof("pull", "--from", STORE, *options, "-o", file, env=KEYS)
@@ -125,7 +130,7 @@ def _check(directory, network, hosts):
 
     profile = export_profdata(directory / "fleet.profdata", "--strict", file)
     assert stock_calls(profile)["handler"] == tally["handler"]
-    source = [PROGRAMS / "driver.c", *shmprof("flags", "cflags").stdout.split()]
+    source = [PROGRAMS / "driver.c", *flags, *shmprof("flags", "cflags").stdout.split()]
     assert f'"function_entry_count", i64 {tally["handler"]}}}' in optimised(CLANG, profile, *source)
     promoted = [found[1:] for found in promotions(CLANG, profile, "-O2", *source)]
     assert ("handler", f"{hot} out of {tally['dispatch']}") in promoted
@@ -138,8 +143,8 @@ def _check(directory, network, hosts):
 def main(seed=0, rounds=10):
     with tempfile.TemporaryDirectory(prefix="shmprof-", dir="/tmp") as name, Network() as network:
         directory = Path(name)
-        program = Builder(directory).driver("-O2", mode="--pgo")
-        kills = soak(directory, program, S3(network, directory / "s3"), seed, rounds)
+        program = Builder(directory).driver("-O2", *CREW_FLAGS, mode="--pgo", threads=True)
+        kills = soak(directory, program, S3(network, directory / "s3"), seed, rounds, threads=True)
     print(f"{HOSTS} hosts: the store has each count once, after these kills: {dict(kills)}")
 
 

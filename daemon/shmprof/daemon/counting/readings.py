@@ -159,6 +159,7 @@ class Readings:
     def summarize(self, region: Region, forks: int) -> tuple[list[Process], list[Loss]]:
         """Describe the region's running processes and its losses, without reading counters."""
         ended = not region.has_writer()
+        sizes: dict[bytes, int]
         if region.final_losses is not None:
             sizes, losses = {}, region.final_losses
         else:
