@@ -76,6 +76,27 @@
 #define SHMPROF_METRIC_BUCKETS 9
 #define SHMPROF_MAX_BOUNDS 256
 
+/* A holder is a process's start in clock ticks since the boot, above its pid. It locks the byte
+ * of its region that lies that far beyond the first. */
+#define SHMPROF_HOLDER_PID_BITS 22
+#define SHMPROF_FIRST_HOLDER_BYTE 0x100000000
+#define SHMPROF_LEVEL_ROWS 85
+
+/* A process's value of a level, and what remains of those that had the entry before it. */
+struct shmprof_level_row {
+    uint64_t holder; /* 0 if it has taken its value elsewhere */
+    double value;
+    uint64_t time; /* when it was set, in nanoseconds since 1970, or 0 */
+    uint64_t ended;
+    double ended_value;
+    uint64_t ended_time;
+};
+
+struct shmprof_level {
+    uint64_t turn; /* the processes that have had the entry. Each fills a row, and then adds 1. */
+    struct shmprof_level_row rows[SHMPROF_LEVEL_ROWS];
+};
+
 /* Entry flags. */
 #define SHMPROF_ENTRY_READY 0x01     /* readers may count it */
 #define SHMPROF_ENTRY_ABANDONED 0x02 /* never used: the counters stayed where they were */

@@ -27,6 +27,7 @@
 #include "core/descriptor.h"
 #include "core/lanes.h"
 #include "core/pipe.h"
+#include "formats/dynamic/level.h"
 #include "memory/table.h"
 #include "memory/view.h"
 
@@ -299,6 +300,8 @@ int shmprof_swap_into(struct shmprof_module *module, struct shmprof_region *regi
     sys_free(swap.scratch, sizeof *swap.scratch);
 
     module->half_moved = result < 0 && swap.has_mapped;
+    if (result == 0 && is_level(module))
+        level_follow(module, region_fd);
     if (result == 0) {
         shmprof_swap_release(module);
         module->place = *to;

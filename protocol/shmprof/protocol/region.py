@@ -58,6 +58,10 @@ METRIC_REFUSED = 8
 METRIC_BUCKETS = 9
 MAX_BOUNDS = 256
 
+HOLDER_PID_BITS = 22
+FIRST_HOLDER_BYTE = 1 << 32
+LEVEL_ROWS = 85
+
 # Every entry starts a page of its own, and no page is smaller than this.
 ENTRY_ALIGNMENT = 4096
 

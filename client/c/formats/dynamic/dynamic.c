@@ -5,6 +5,7 @@
 #include "core/placement.h"
 #include "core/process.h"
 #include "core/text.h"
+#include "formats/dynamic/level.h"
 #include "formats/format.h"
 #include "memory/table.h"
 
@@ -38,8 +39,8 @@ static struct shmprof_module *make(struct shmprof_process *process,
     dynamic->mapped = mapped;
     shmprof_append(dynamic->format, sizeof dynamic->format, spec->format);
     shmprof_append(dynamic->segment, sizeof dynamic->segment, spec->segment);
-    module->spans[0] =
-        (struct shmprof_span){words, (uint64_t *)module, dynamic->segment, RULE_SUM, 0};
+    uint64_t rule = is_level_segment(dynamic->segment) ? RULE_FIRST : RULE_SUM;
+    module->spans[0] = (struct shmprof_span){words, (uint64_t *)module, dynamic->segment, rule, 0};
     shmprof_format_prepare(module);
     module->table.rows = 1;
     if (spec->slots && !shmprof_table_open(module)) {

@@ -14,7 +14,7 @@ struct shmprof_spec {
     const char *path;
     const void *body;
     size_t body_size;
-    const char *segment; /* the name of its words, which are sums: up to 7 bytes */
+    const char *segment; /* the name of its words, which are sums or a level: up to 7 bytes */
     size_t words;
     size_t slots; /* of a value table that has one row, or 0 */
 };

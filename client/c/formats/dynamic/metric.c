@@ -20,6 +20,13 @@ struct scratch {
     uint8_t body[BODY_SIZE];
 };
 
+int shmprof_metric_open_body(struct shmprof_process *process, const char *name, const void *body,
+                             size_t size, size_t bounds, struct shmprof_module **metric) {
+    struct shmprof_spec spec = {
+        "metric", name, body, size, "counts", SHMPROF_METRIC_BUCKETS + bounds + 1, 0};
+    return shmprof_dynamic_open(process, &spec, metric);
+}
+
 /* The bounds come last in the body, which is where an observation finds them. */
 static int open_with(struct scratch *scratch, struct shmprof_process *process, const char *name,
                      const char *text, const double *bounds, size_t count,
@@ -45,10 +52,7 @@ static int open_with(struct scratch *scratch, struct shmprof_process *process, c
     shmprof_labels_pack(&scratch->labels, &packer);
     shmprof_pack_word(&packer, "bounds");
     shmprof_pack_bytes(&packer, bounds, count * sizeof *bounds);
-    struct shmprof_spec spec = {
-        "metric", name, scratch->body, packer.size, "counts", SHMPROF_METRIC_BUCKETS + count + 1,
-        0};
-    return shmprof_dynamic_open(process, &spec, metric);
+    return shmprof_metric_open_body(process, name, scratch->body, packer.size, count, metric);
 }
 
 static int open_metric(struct shmprof_process *process, const char *name, const char *text,

@@ -12,6 +12,11 @@ HIDDEN int shmprof_metric_open_histogram(struct shmprof_process *process, const 
                                          const char *labels, const double *bounds, size_t count,
                                          struct shmprof_module **histogram);
 
+/* For a caller that has checked and packed the body: up to 8 KiB, which end with the `bounds`. */
+HIDDEN int shmprof_metric_open_body(struct shmprof_process *process, const char *name,
+                                    const void *body, size_t size, size_t bounds,
+                                    struct shmprof_module **metric);
+
 static inline void metric_add_one(const struct shmprof_module *counter) {
     __atomic_fetch_add(&counter->spans[0].start[SHMPROF_METRIC_TOTAL], 1, __ATOMIC_RELAXED);
 }
