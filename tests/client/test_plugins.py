@@ -1,9 +1,11 @@
 """dlopen and dlclose."""
 
 import os
+import shutil
 from pathlib import Path
 
 from tests.support.commands import run, shmprof
+from tests.support.pools import get_pool
 from tests.support.processes import loss_kinds
 from tests.support.stock import stock_calls
 
@@ -59,6 +61,35 @@ def test_a_library_that_outgrows_the_region_gets_the_process_another(
     assert (daemon.calls()["handler"], *plugin_calls(daemon)) == (3, 1, 4, 0)
     assert [series.runs for series in daemon.snapshot().series] == [1, 1]
     assert [(p.pid, p.modules) for p in daemon.ps().processes] == [(server.pid, 2)]
+
+
+def load_copies(build, numbers):
+    return [f"load 0 {os.path.abspath(shutil.copy(build.plugin(), f'{n}.so'))}" for n in numbers]
+
+
+def plugin_runs(daemon):
+    (series,) = [one for one in daemon.snapshot().series if one.paths[-1].endswith(b".so")]
+    return series.runs
+
+
+def test_copies_of_a_library_in_one_process_are_one_process(start_daemon, start, build, backing):
+    """With a named backing, they also outgrow the region."""
+    daemon = start_daemon(backing=backing)
+    server = start(env=daemon.env).do(*load_copies(build, range(200)))
+    assert (daemon.calls()["plugin_loaded"], plugin_runs(daemon)) == (200, 1)
+    server.do("children 2 call 0 5").finish()
+    daemon.wait_for_folds()
+    assert (daemon.calls()["plugin_work"], plugin_runs(daemon)) == (10, 3)
+
+
+def test_children_in_a_pool_count_once_each_whichever_copies_they_load(daemon, start, build):
+    server = get_pool(daemon, start(env=daemon.env))
+    for numbers in ([0, 1, 2], [3], [4, 5]):  # each stays, so the next one takes another seat
+        server("fork")
+        server.do(*load_copies(build, numbers))
+    assert plugin_runs(daemon) == 3
+    server.do("serve 20 2 call 0 1")
+    assert plugin_runs(daemon) == 23
 
 
 def test_a_child_counts_in_a_library_that_its_parent_loaded_late(daemon, start, build):

@@ -28,6 +28,7 @@ def test_every_field_is_at_the_same_offset():
     for name, layout, fields in [
         ("header", region.HEADER, region.Header._fields),
         ("entry", region.ENTRY, region.Entry._fields),
+        ("seat", region.SEAT, ("holder", "start", "size", "used", "entries")),
         ("claim", messages.CLAIM, messages.Claim._fields),
     ]:
         expected[f"sizeof(struct shmprof_{name})"] = layout.size

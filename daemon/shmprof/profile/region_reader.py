@@ -10,12 +10,14 @@ import errno
 import hashlib
 import itertools
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from shmprof.profile.arrays import Words
+from shmprof.profile.copies import Load, count_processes, runs_of
 from shmprof.profile.kernels import Lanes, find_lane_pages
 from shmprof.profile.mappings import Mappings
 from shmprof.profile.module_reader import read_segments, read_slots, take_lanes
@@ -33,10 +35,13 @@ from shmprof.protocol.region import (
     LANES,
     MAX_VALUES_PER_SITE,
     PATH_SIZE,
+    POOL_SEATS,
     REGION_MAGIC,
     REGION_VERSION_WITH_LANES,
     ROW_PAGES,
+    SEAT,
     SLOT,
+    SPARE_SEATS,
     WORD_SIZE,
     Entry,
     EntryFlag,
@@ -55,7 +60,7 @@ _INEXACT = {
     EntryFlag.CROWDED.value: LossKind.CROWDED,
 }
 _READY, _ABANDONED = EntryFlag.READY.value, EntryFlag.ABANDONED.value
-_CONTINUED, _PLAIN = EntryFlag.CONTINUED.value, EntryFlag.PLAIN.value
+_PLAIN = EntryFlag.PLAIN.value
 
 
 class RegionReader:
@@ -96,6 +101,12 @@ class RegionReader:
             entries[offset] = entry
             offset = entry.older_entry
         return list(reversed(entries.values()))
+
+    def seat_starts(self, header: Header) -> list[int]:
+        """The offsets at which the seats begin, in order."""
+        count = min(header.seats, POOL_SEATS if header.pool else SPARE_SEATS)
+        seats = SEAT.iter_unpack(self.bytes(HEADER.size, count * SEAT.size))
+        return sorted(start * ENTRY_ALIGNMENT for _, start, *_ in seats)
 
     def bytes(self, offset: int, size: int) -> bytes:
         self._check(offset, size)
@@ -256,9 +267,11 @@ def read_region(
     for entry, layout in modules:
         if scopes.setdefault(entry.target_id, scope_of(layout.build)) != scope_of(layout.build):
             scopes[entry.target_id] = UNKNOWN
+    loads: defaultdict[SeriesKey, list[Load]] = defaultdict(list)
     for entry, layout in modules:
         between_modules()
         series = _read_module(reader, entry, layout, writer)
+        loads[series.key].append((entry, series.paths))
         series.racing_threads = threads if entry.flags & _PLAIN else 0
         unread = reading.unread.setdefault(series.key, Unread()) if for_summer else Unread()
         unread.slots += read_slots(reader, entry, scopes if layout.targets else None)
@@ -272,6 +285,10 @@ def read_region(
         if not for_summer:
             unread.add_to(series)
         reading.series.absorb(series)
+    if header and len(loads) < len(modules):
+        seat_starts = reader.seat_starts(header)
+        for key, own in loads.items():
+            reading.series[key].runs = count_processes(own, seat_starts)
     return reading
 
 
@@ -283,6 +300,6 @@ def _read_module(reader: RegionReader, entry: Entry, layout: Layout, writer: Wri
         layout=layout,
         segments=segments,
         since=writer.attached_at,
-        runs=(entry.more_runs + (not entry.flags & _CONTINUED)) % 2**64,
+        runs=runs_of(entry),
         paths=(path,) if path and b"\0" not in path else (),
     )

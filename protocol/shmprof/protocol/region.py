@@ -71,6 +71,7 @@ REGION_NAME = "shmprof-region"
 HEADER = struct.Struct(f"<8sIIQQQQQQQQQQQ152x{NAME_SIZE}s{LABELS_SIZE}s")
 ENTRY = struct.Struct(f"<QII{KEY_SIZE}sQQQQQQQQQQQIIQQIIQ")
 POOL_SIZE_AT, POOL_AT = 72, 80  # the two words of a header that a daemon writes
+SEAT = struct.Struct("<QIIII")  # holder, start, size, used, entries
 SLOT = struct.Struct("<QQQQ")  # key, count, error, origin
 
 
