@@ -57,7 +57,12 @@ def test_a_programs_files_share_a_section_and_so_do_its_named_counters(daemon, h
             "2 main main.py",
         ],
     ]
-    assert len(json.loads(shmprof("show", "--json", env=daemon.env).stdout)["series"]) == 7
+    series = json.loads(shmprof("show", "--json", env=daemon.env).stdout)["series"]
+    named = [one["functions"][0] for one in series if one["kind"].startswith("a named")]
+    assert (len(series), {one["name"]: (one["count"], one["total"]) for one in named}) == (
+        7,
+        {"requests{route=/}": (6, "6"), "latency": (4, "5"), "busy_seconds": (1.5, "1.5")},
+    )
 
 
 def test_top_and_globs_apply_to_a_whole_section_and_programs_stay_apart(daemon):

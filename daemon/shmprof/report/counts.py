@@ -26,11 +26,11 @@ def summarise(
     """With globs, list the functions that match, even if they never ran. Else those that ran."""
     series = []
     for one, functions in zip(snapshot.series, listings, strict=True):
-        is_named = bool(functions.metric)  # its count leaves a fraction out
+        counts = _counts(functions)
         listed = [
             at
-            for at, (name, count) in enumerate(zip(functions.names, functions.counts, strict=True))
-            if (matches(name, globs) if globs else count or is_named)
+            for at, (name, count) in enumerate(zip(functions.names, counts, strict=True))
+            if (matches(name, globs) if globs else count or functions.metric)
         ]
         times = last_runs(functions, one, snapshot.taken_at)[functions.numbers].tolist()
         series.append(
@@ -45,10 +45,10 @@ def summarise(
                 "since": one.since,
                 "until": one.until or None,
                 "functions_total": len(functions.counts),
-                "functions_run": sum(map(bool, functions.counts)),
+                "functions_run": sum(map(bool, counts)),
                 "functions_not_shown": len(listed[top:]) if top else 0,
                 "functions": [
-                    _describe(functions, at) | last_run_fields(times[at])
+                    _describe(functions, at, counts[at]) | last_run_fields(times[at])
                     for at in listed[: top or None]
                 ],
             }
@@ -63,7 +63,15 @@ def summarise(
     }
 
 
-def _describe(functions: Functions, at: int) -> dict[str, Any]:
+def _counts(functions: Functions) -> Sequence[float]:
+    """A listing has whole numbers, but a named counter may have a fraction."""
+    metric = functions.metric
+    if metric and not metric.bounds and metric.total != functions.counts[0]:
+        return [float(metric.total)]
+    return functions.counts
+
+
+def _describe(functions: Functions, at: int, count: float) -> dict[str, Any]:
     sites = [
         vars(site) | {"values": [{"value": value, "count": count} for value, count in site.values]}
         for site in functions.sites(at)
@@ -71,8 +79,10 @@ def _describe(functions: Functions, at: int) -> dict[str, Any]:
     described = {
         "name": functions.names[at],
         "demangled": display_name(functions.names[at]),
-        "count": functions.counts[at],
+        "count": count,
     }
+    if functions.metric:  # as text, because a JSON number has only about 15 digits for most readers
+        described["total"] = f"{functions.metric.total:f}"
     return described | ({"sites": sites} if sites else {})
 
 
