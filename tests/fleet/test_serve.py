@@ -31,6 +31,25 @@ client.Histogram("latency_seconds", buckets=[0.1, 1]).observe(0.5)
 client.Counter("shmprof_losses").inc(9)
 """
 
+# Twelve releases that end, and one that runs on.
+RELEASES = """
+import os, sys
+socket = os.environ.pop("SHMPROF_SOCKET")
+import shmprof.client as client
+for release in range(1, 14):
+    if release < 13 and os.fork():
+        os.wait()
+        continue
+    labels = {sys.argv[1]: {"release": str(release)}}
+    for number in range(9):
+        client.Counter(f"requests{number}", labels=labels.get("counter", {})).inc()
+    client.attach(socket, name="app", labels=labels.get("process", {}), source=[])
+    if release < 13:
+        os._exit(0)
+print(release, flush=True)
+sys.stdin.read()
+"""
+
 
 @pytest.fixture
 def serve(daemon):
@@ -117,6 +136,16 @@ def test_past_the_limit_the_oldest_samples_stay_and_the_rest_are_counted(daemon,
     left_out = {key[1]: value for key, value in samples.items() if "left_out" in key[0]}
     functions = 4 * len(daemon.calls(name="a")) - 2
     assert left_out == {"processes": 2, "losses": 0, "functions": functions, "named": 1 + 5 + 1}
+
+
+@pytest.mark.parametrize("labelled", ["process", pytest.param("counter", marks=pytest.mark.wide)])
+def test_a_live_release_comes_before_those_that_have_ended(daemon, start, serve, labelled):
+    server = start(sys.executable, "-c", RELEASES, labelled, env=daemon.env)
+    assert server.answer() == 13
+    samples = scrape(serve("--max-samples", 50))
+    releases = [key[-1] for key in samples if key[0].startswith("requests")]
+    assert (releases.count("13"), len(releases)) == (9, 50)
+    assert samples["shmprof_samples_left_out", "named"] == 13 * 9 - 50
 
 
 def test_it_is_not_ready_while_the_daemon_cannot_save(root, start_daemon, start, serve, here):

@@ -1,8 +1,9 @@
 """
 Renders the page of Prometheus metrics.
 
-Users choose names and labels, so each group of samples has a limit. The oldest series are kept, so
-the same ones are shown from one scrape to the next.
+Users choose names and labels, so each group of samples has a limit. Series that are running come
+first, then those that ended in the last hour, in the hour before, and so on. Among equals the
+oldest come first, so the same ones are shown from one scrape to the next.
 """
 
 from collections import Counter, defaultdict
@@ -17,6 +18,7 @@ from shmprof.languages.table import NAMED, counts_code
 from shmprof.mapping.demangling import display_name, matches
 from shmprof.mapping.metric import Metric
 from shmprof.mapping.remarks import LeftOut, Remarks
+from shmprof.profile.series import Series
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.processes import Listing
 from shmprof.protocol.source import Labels
@@ -27,6 +29,7 @@ K = TypeVar("K", bound=Hashable)
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _PREFIX = "shmprof_"
+_HOUR = 3600
 _HELP = {
     "up": "Whether the daemon answers.",
     "saving": "Whether the daemon's last fold and checkpoint reached its disk.",
@@ -74,14 +77,26 @@ class Exposition:
         """The manifest format that `page` needs in its snapshot, or None for all."""
         return None if self._globs else NAMED
 
-    def page(self, status: Status, listing: Listing, snapshot: Snapshot) -> bytes:
+    def page(self, status: Status, listing: Listing, snapshot: Snapshot, asked_at: float) -> bytes:
+        """`asked_at` is a time just before the snapshot was asked for."""
         self._left_out = Counter()
-        in_order = replace(snapshot, series=tuple(sorted(snapshot.series, key=lambda s: s.since)))
+        running = {process.source for process in listing.processes}
+
+        def rank(series: Series) -> tuple[float, float]:
+            idle = asked_at - series.until
+            if idle <= 0 and series.source in running:
+                return -1, series.since
+            return max(0, idle) // _HOUR, series.since
+
+        in_order = replace(snapshot, series=tuple(sorted(snapshot.series, key=rank)))
         oldest = sorted(listing.processes, key=lambda process: process.attached_at)
         processes = [(((PROCESS_LABEL, one.source.name),), 1) for one in oldest]
         losses = [
             ((("kind", str(one.kind)), (PROCESS_LABEL, one.source.name)), one.times)
-            for one in sorted(snapshot.losses, key=lambda loss: (loss.source, loss.kind))
+            for one in sorted(
+                snapshot.losses,
+                key=lambda loss: (loss.source not in running, loss.source, loss.kind),
+            )
         ]
         families: dict[str, Mapping[Labels, object]] = {
             **self._health(status),

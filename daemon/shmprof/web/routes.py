@@ -4,6 +4,7 @@ import asyncio
 import errno
 import logging
 import os
+import time
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -117,6 +118,7 @@ class Routes:
                 async with await AsyncCollector.connect(self._socket) as collector:
                     status = await collector.status()
                     listing = await collector.processes(*chosen)
+                    asked_at = time.time()
                     snapshot = await collector.snapshot(*chosen, format=self._exposition.format)
             except ShmprofError as error:
                 if str(error) != self._last_failure:
@@ -124,7 +126,9 @@ class Routes:
                 self._last_failure, page = str(error), page_without_daemon()
             else:
                 self._last_failure = ""
-                page = await asyncio.to_thread(self._exposition.page, status, listing, snapshot)
+                page = await asyncio.to_thread(
+                    self._exposition.page, status, listing, snapshot, asked_at
+                )
         response = web.Response(body=page, headers={"Content-Type": CONTENT_TYPE})
         response.enable_compression()
         return response
