@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from errno import ENOMEM
 
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.text import printable
@@ -19,6 +20,12 @@ def say(kind: str, message: object) -> None:
     print(f"shmprof: {kind}: {printable(str(message))}", file=sys.stderr, flush=True)
 
 
+def _remedy(code: int | None, usual: str) -> str:
+    from shmprof.system.limits import limits_behind
+
+    return f"Raise {limits}." if (limits := limits_behind(code)) else f"{usual}."
+
+
 def _guarded(action: "Callable[[], int]") -> int:
     try:
         restore_locale()
@@ -26,9 +33,10 @@ def _guarded(action: "Callable[[], int]") -> int:
     except ShmprofError as error:
         say("error", error)
     except MemoryError:
-        say("error", "out of memory. Select less with --name or --build.")
+        say("error", f"out of memory. {_remedy(ENOMEM, 'Select less with --name or --build')}")
     except OSError as error:
-        say("error", f"{error}. Check the path, its permissions and the free space.")
+        usual = "Check the path, its permissions and the free space"
+        say("error", f"{error}. {_remedy(error.errno, usual)}")
     except KeyboardInterrupt:
         return 130
     return 1

@@ -10,10 +10,12 @@ from shmprof.cli.main import say
 from shmprof.cli.options import label_option, name_option
 from shmprof.cli.reading import DEFAULT_SNAPSHOT
 from shmprof.launch.command import CannotRunError, Launch
+from shmprof.launch.preparing import RAISE_IT, prepare
 from shmprof.launch.python import PythonOptions
 from shmprof.launch.supervisor import Supervisor
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.source import Labels
+from shmprof.system.limits import low_limits
 from shmprof.system.output import check_output
 from shmprof.transport.address import connect, named_socket
 
@@ -83,6 +85,7 @@ def command(
 
 def _run_privately(launch: Launch, output: str | None) -> int:
     supervisor = Supervisor()  # before numpy, which starts threads
+    prepare()
 
     from shmprof.languages.table import LANGUAGES
     from shmprof.launch.private_run import run_privately
@@ -97,7 +100,15 @@ def _run_privately(launch: Launch, output: str | None) -> int:
         )
     output = output or DEFAULT_SNAPSHOT
     check_output(output)
-    outcome = run_privately(launch, supervisor)
+    try:
+        outcome = run_privately(launch, supervisor)
+    except (ShmprofError, OSError, MemoryError) as error:
+        if isinstance(error, CannotRunError) or not (limits := low_limits()):
+            raise
+        cause = error.cause if isinstance(error, ShmprofError) else str(error) or "out of memory"
+        raise ShmprofError(
+            f"the private daemon failed under {limits}: {cause.rstrip('.')}", RAISE_IT
+        ) from error
     # Even an empty one, so that no reader takes the last run's counts for this one's.
     save(outcome.snapshot, output)
 
@@ -116,7 +127,9 @@ def _run_privately(launch: Launch, output: str | None) -> int:
         )
     for problem in problems:
         say("warning", problem)
-    return supervisor.end_as(outcome.status)
+    if outcome.limit:
+        say("error", f"counts are missing because of {outcome.limit}. {RAISE_IT}")
+    return supervisor.end_as(outcome.status or (OWN_FAILURE if outcome.limit else 0))
 
 
 def _default_daemon() -> str | None:

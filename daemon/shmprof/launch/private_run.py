@@ -2,9 +2,9 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from errno import ENODATA
+from errno import EMFILE, ENODATA
 from typing import NamedTuple
 
 import msgpack
@@ -17,6 +17,8 @@ from shmprof.launch.supervisor import Supervisor
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.errors import MalformedError
 from shmprof.protocol.fields import Fields
+from shmprof.protocol.losses import LossKind
+from shmprof.system.limits import limits_behind
 
 _LONGEST_EVENT = 65536
 
@@ -27,6 +29,7 @@ class Outcome:
     snapshot: Snapshot
     still_running: int
     failures: list[str]
+    limit: str  # names a resource limit of ours that has cost counts, if one has
 
 
 class _Event(NamedTuple):
@@ -43,7 +46,18 @@ def run_privately(launch: Launch, supervisor: Supervisor) -> Outcome:
         status = supervisor.run(launch.command, environment, raise_descriptor_limit)
         with Collector.connect(socket) as collector:
             running = len(collector.processes().processes)
-            return Outcome(status, collector.snapshot(last_runs=True), running, _failures(events))
+            snapshot, failures = collector.snapshot(last_runs=True), _failures(events)
+    return Outcome(status, snapshot, running, list(failures), _limit(snapshot, failures.values()))
+
+
+def _limit(snapshot: Snapshot, codes: Iterable[int]) -> str:
+    """A failure alone does not mean that counts are missing, since a child has other ways in."""
+    if snapshot.series and not snapshot.losses:
+        return ""
+    # Nobody waits for the answer to a forked child, so its refusal has no event.
+    if any(loss.kind in (LossKind.UNDELIVERED, LossKind.REFUSED) for loss in snapshot.losses):
+        codes = [*codes, EMFILE]
+    return next(filter(None, map(limits_behind, codes)), "")
 
 
 def _read_events(path: str) -> Iterator[_Event]:
@@ -56,15 +70,14 @@ def _read_events(path: str) -> Iterator[_Event]:
             yield _Event(pid, record.get("kind", str), errno, message)
 
 
-def _failures(path: str) -> list[str]:
-    """The distinct failures that the command's processes recorded in the event file."""
+def _failures(path: str) -> dict[str, int]:
+    """The distinct failures that the command's processes recorded, each with its errno."""
     events = list(_read_events(path))
     attached = {event.pid for event in events if event.kind == "attached"}
     # A process without counters fails with ENODATA at startup. That is no problem if it attaches
     # later, when it loads a plugin or opens a named counter.
-    messages = (
-        event.message
+    return {
+        event.message: event.errno
         for event in events
         if event.kind == "failed" and (event.errno != ENODATA or event.pid not in attached)
-    )
-    return list(dict.fromkeys(messages))
+    }

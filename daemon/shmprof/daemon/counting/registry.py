@@ -73,7 +73,7 @@ class Registry:
     def _charge(self, size: int) -> int:
         """The bytes that count against the quota. A memfd's untouched spare room is free."""
         size = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
-        return size if self._backing == "memfd" else size + spare_size(self._backing)
+        return size if self._backing == "memfd" else size + spare_size(self._backing, size)
 
     async def grant(self, writer: Writer, size: int, lanes: int, keys: set[bytes]) -> Descriptor:
         """
@@ -82,7 +82,7 @@ class Registry:
         """
         await self.admit(writer, size, lanes)
         backing, charge = self._backing, self._charge(size)
-        size = charge + lanes + (SPARE_SIZE if backing == "memfd" else 0)
+        size = charge + lanes + (spare_size(backing, charge + lanes) if backing == "memfd" else 0)
         region = Region(
             secrets.randbits(63), writer, backing, size, charge, 0, self._boot, keys=keys
         )

@@ -4,6 +4,7 @@ import contextlib
 import mmap
 import os
 import re
+import resource
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -28,8 +29,13 @@ class Name(NamedTuple):
     region: int
 
 
-def spare_size(backing: str) -> int:
-    return SPARE_SIZE if backing == "memfd" else _NAMED_SPARE_SIZE
+def spare_size(backing: str, needed: int) -> int:
+    """The room after `needed` bytes. The limit on the size of files holds for a memfd too."""
+    size = SPARE_SIZE if backing == "memfd" else _NAMED_SPARE_SIZE
+    limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+    if limit == resource.RLIM_INFINITY:
+        return size
+    return max(0, min(size, (limit - needed) // mmap.PAGESIZE * mmap.PAGESIZE))
 
 
 class Backings:
