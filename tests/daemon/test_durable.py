@@ -8,7 +8,6 @@ import sqlite3
 import pytest
 
 from shmprof.daemon.state.database import Database, StateError
-from shmprof.protocol.errors import RefusedError
 from shmprof.protocol.fields import Fields
 from shmprof.transport.memory import create_memfd
 from tests.soak.chaos import run_chaos
@@ -195,8 +194,6 @@ def test_a_full_state_disk_refuses_new_processes_and_loses_nothing(
         server.do("children 1 work 4", f"load 0 {build.plugin()}", "call 0 9").kill()
         wait_until(lambda: any("error: cannot write" in line for line in daemon.log))
         assert (daemon.calls()["handler"], loss_kinds(daemon.snapshot())) == (7, ["refused"])
-        with pytest.raises(RefusedError, match="Free space"):
-            daemon.forget()
 
         (disk / "filler").unlink()
         daemon.wait_for_folds()

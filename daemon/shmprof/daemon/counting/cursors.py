@@ -157,5 +157,5 @@ class Cursors:
             raise RefusedError(
                 errno.ENOENT, f"there is no cursor {name}", "`shmprof cursor list` shows yours."
             )
-        with self._state.totals.transaction():
+        with self._state.totals.freeing(), self._state.totals.transaction():
             self._tables.remove(name, peer.scope)

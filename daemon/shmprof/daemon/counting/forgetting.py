@@ -8,6 +8,7 @@ from shmprof.daemon.config import Retention
 from shmprof.daemon.counting.ledger import Ledger
 from shmprof.daemon.counting.readings import Readings
 from shmprof.daemon.counting.view import View
+from shmprof.daemon.state.database import NoRoomError
 from shmprof.daemon.state.region import Region
 from shmprof.daemon.state.totals import Saved, TotalsDatabase
 from shmprof.profile.difference import ONGOING
@@ -31,26 +32,46 @@ class Forgetting:
 
     def forget(self, view: View) -> int:
         """Delete the selected counts, and return the number of series affected."""
+        # Forgetting a region saves its floor. The other series go first, to make room for that.
+        saved = set(self._ledger.saved_keys(view))
+        idle = _without_regions(saved, view.regions)
+        with self._totals.freeing(), self._totals.transaction():
+            self._forget_series(idle, set(), view)
+        try:
+            held = self._forget_regions(saved - idle, view)
+        except NoRoomError as error:
+            raise NoRoomError(
+                f"forgot {len(idle)} series, but has no room to forget the processes that are "
+                f"running or not yet folded: {error.cause}",
+                "Forget other series or free space on its disk, and try again.",
+            ) from error
+        view.begin_rounds()
+        return len(saved | held)
+
+    def _forget_regions(self, saved: set[SeriesKey], view: View) -> set[SeriesKey]:
+        """Also deletes the `saved` series and the losses. Returns the regions' series."""
         held: set[SeriesKey] = set()
-        with self._ledger.transaction():
+        transaction = self._ledger.transaction if view.regions else self._totals.transaction
+        with self._totals.freeing(), transaction():
             for region in view.regions:
                 held |= self._set_floor(region, view)
-            keys = held.union(self._ledger.saved_keys(view))
-            for key in keys:
-                if key in held:
-                    self._totals.cursors.unsettle(key)
-                self._report_to_cursors(key, LossKind.FORGOTTEN)
-                if view.includes_saved:
-                    self._totals.remove_series(key)
-                else:  # only one process was selected, so the series keeps its other counts
-                    self._totals.renew_epoch(key)
-                if key in held:
-                    self._totals.stamps.note_forgotten(key, time.time())
+            self._forget_series(held | saved, held, view)
             if not view.selector.build:
                 for source in {loss.source for loss in self._ledger.saved_losses(view)}:
                     self._totals.remove_losses(source)
-        view.begin_rounds()
-        return len(keys)
+        return held
+
+    def _forget_series(self, keys: set[SeriesKey], held: set[SeriesKey], view: View) -> None:
+        for key in keys:
+            if key in held:
+                self._totals.cursors.unsettle(key)
+            self._report_to_cursors(key, LossKind.FORGOTTEN)
+            if view.includes_saved:
+                self._totals.remove_series(key)
+            else:  # only one process was selected, so the series keeps its other counts
+                self._totals.renew_epoch(key)
+            if key in held:
+                self._totals.stamps.note_forgotten(key, time.time())
 
     def _report_to_cursors(self, key: SeriesKey, kind: str) -> None:
         """Record a loss for each store that had not yet received these counts."""
@@ -94,7 +115,7 @@ class Forgetting:
         saved.sort(key=lambda one: (one.key in awaited, one.active_at))
         size = sum(one.size for one in saved)
         deleted, ends = 0, dict[tuple[int, str], float]()
-        with self._totals.transaction():
+        with self._totals.freeing(), self._totals.transaction():
             for key, active_at, series_size in saved:
                 expired = active_at < now - retention.age and key not in awaited
                 if not expired and size <= retention.size:
@@ -124,7 +145,7 @@ class Forgetting:
         """Return the (owner, build) pairs that have counts, and all builds still referred to."""
         self._totals.sync()  # or a power cut could restore a window whose manifest is deleted
         owned = {(one.key.source.owner, one.key.build) for one in self._totals.series(None)}
-        with self._totals.transaction():
+        with self._totals.freeing(), self._totals.transaction():
             self._totals.windows.remove_unused_set_ups(time.time() - _SET_UP_SECONDS)
             self._totals.windows.remove_unused_rosters()
         owned |= {
@@ -132,3 +153,10 @@ class Forgetting:
         }
         others = self._totals.builds_of_saved_readings() | self._totals.cursors.pending_builds()
         return owned, {build for _, build in owned} | others
+
+
+def _without_regions(keys: set[SeriesKey], regions: list[Region]) -> set[SeriesKey]:
+    """A region that could not be read may have any build of its source."""
+    unknown = {one.writer.source for one in regions if not one.builds}
+    held = {SeriesKey(one.writer.source, build) for one in regions for build in one.builds}
+    return {key for key in keys - held if key.source not in unknown}

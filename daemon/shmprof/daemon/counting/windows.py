@@ -215,7 +215,7 @@ class Windows:
         """Delete the named window, or all of the user's windows if `name` is None."""
         if name is not None:
             self._require(user, name)
-        with self._state.totals.transaction():
+        with self._state.totals.freeing(), self._state.totals.transaction():
             self._tables.remove(user, name)
         for key in [key for key in self._commands if key[0] == user and name in (None, key[1])]:
             del self._commands[key]

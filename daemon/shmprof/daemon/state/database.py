@@ -1,7 +1,9 @@
 """Opening, versioning and migrating an SQLite file, and explaining its failures."""
 
 import contextlib
+import errno
 import os
+import shutil
 import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
@@ -9,9 +11,14 @@ from typing import Any
 
 from shmprof.protocol.errors import MalformedError, ShmprofError, VersionError
 from shmprof.protocol.fields import Fields, pack
+from shmprof.system.limits import FILES, low_limits
+from shmprof.transport.descriptor import Descriptor
 
 _APPLICATION_ID = int.from_bytes(b"shmp", "big")
 _NO_ROOM = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN}
+_VACUUM_AT_COMMIT, _VACUUM_IN_STEPS = 1, 2
+# Moving a page logs it, its parent and their entries in the map of pages. This is twice as many.
+_WRITES_TO_MOVE_A_PAGE = 8
 
 RESTORE = (
     "Nothing in it has been changed. Restore the state directory from a backup, "
@@ -23,10 +30,15 @@ class StateError(ShmprofError):
     """The state directory cannot be read or written."""
 
 
+class NoRoomError(StateError):
+    """It cannot be written, most often because its disk is full."""
+
+
 def no_room(path: str, reason: object) -> StateError:
-    return StateError(
+    other = f"raise {limits}" if (limits := low_limits(FILES)) else "check its permissions"
+    return NoRoomError(
         f"cannot write to {path}: {reason}",
-        "Free space on its disk, or check its permissions. What was saved is intact.",
+        f"Free space on its disk, or {other}. What was saved is intact.",
     )
 
 
@@ -65,23 +77,26 @@ class Database:
         self._synchronous = synchronous
         self._is_synced = True
         try:
-            os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
+            # It outlives the connection, whose locks would go with any descriptor of the file.
+            self._file = Descriptor(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
         except OSError as error:
             raise no_room(path, error.strerror) from error
-        with self.explained():
+        with self.explained(), contextlib.ExitStack() as undo:
+            undo.enter_context(self._file)
             version = self._inspect(len(migrations))
             self.connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-            try:
-                self._prepare(version, migrations)
-            except sqlite3.Error:
-                self.close()
-                raise
+            undo.callback(self.connection.close)
+            self._prepare(version, migrations)
+            self._page_size: int = self.rows("PRAGMA page_size")[0][0]
+            undo.pop_all()
 
     def _prepare(self, version: int, migrations: Sequence[str]) -> None:
         if version == 0:
             self.connection.execute("PRAGMA auto_vacuum = FULL")
         self.connection.execute("PRAGMA journal_mode = WAL")
         self.connection.execute(f"PRAGMA synchronous = {self._synchronous}")
+        # Some builds would write zeros over freed pages, which are then cut off the file anyway.
+        self.connection.execute("PRAGMA secure_delete = FAST")
         for number, step in enumerate(migrations[version:], version + 1):
             self.connection.executescript(
                 f"BEGIN; {step}; PRAGMA application_id = {_APPLICATION_ID};"
@@ -129,14 +144,65 @@ class Database:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self.explained():
-            self.connection.execute("BEGIN IMMEDIATE")
-            try:
-                yield self.connection
-                self.connection.execute("COMMIT")
-            finally:
-                if self.connection.in_transaction:
-                    self.connection.execute("ROLLBACK")
+        try:
+            with self.explained():
+                self.connection.execute("BEGIN IMMEDIATE")
+                try:
+                    yield self.connection
+                    self._allocate()
+                    self.connection.execute("COMMIT")
+                finally:
+                    if self.connection.in_transaction:
+                        self.connection.execute("ROLLBACK")
+        except NoRoomError:
+            self._empty_log()  # or what did not fit would go on filling the disk
+            raise
+
+    def _allocate(self) -> None:
+        """
+        Take the room for new pages before they are committed to the log. Otherwise a full disk
+        could leave a log that can never be copied back, and then nothing could be deleted.
+        """
+        needed = self.rows("PRAGMA page_count")[0][0] * self._page_size
+        try:
+            if needed > (size := os.fstat(self._file.fileno()).st_size):
+                os.posix_fallocate(self._file.fileno(), size, needed - size)
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise no_room(self.path, error.strerror) from error
+
+    @contextlib.contextmanager
+    def shrinking(self) -> Iterator[None]:
+        """
+        For transactions that delete. A commit fills the gaps with pages from the file's end, which
+        pass through the log. If the disk may lack room for that, they move afterwards, in steps.
+        """
+        is_tight = self._free_bytes() < 2 * os.path.getsize(self.path)
+        if is_tight:
+            self._empty_log()
+        mode = _VACUUM_IN_STEPS if is_tight else _VACUUM_AT_COMMIT
+        if self.rows("PRAGMA auto_vacuum") != [(mode,)]:
+            self.rows(f"PRAGMA auto_vacuum = {mode}")
+        yield
+        if is_tight:
+            self._vacuum_in_steps()
+
+    def _vacuum_in_steps(self) -> None:
+        self._empty_log()
+        left = self.rows("PRAGMA freelist_count")[0][0]
+        while left > 0:
+            pages = max(1, self._free_bytes() // (_WRITES_TO_MOVE_A_PAGE * self._page_size))
+            with self.explained():  # `execute` would stop after the first page
+                self.connection.executescript(f"PRAGMA incremental_vacuum({pages})")
+            self._empty_log()
+            left -= pages
+
+    def _free_bytes(self) -> int:
+        return shutil.disk_usage(self.path).free
+
+    def _empty_log(self) -> None:
+        with contextlib.suppress(sqlite3.OperationalError):
+            self.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     @contextlib.contextmanager
     def without_sync(self) -> Iterator[None]:
@@ -155,3 +221,4 @@ class Database:
 
     def close(self) -> None:
         self.connection.close()
+        self._file.close()

@@ -8,6 +8,7 @@ from shmprof.daemon.state.backings import Backings
 from shmprof.daemon.state.builds import Builds
 from shmprof.daemon.state.database import RESTORE, StateError
 from shmprof.daemon.state.records import Records
+from shmprof.daemon.state.reserve import Reserve
 from shmprof.daemon.state.totals import TotalsDatabase
 from shmprof.transport import address
 from shmprof.transport.descriptor import Descriptor
@@ -36,12 +37,15 @@ class State:
             for path in (totals, processes) if os.listdir(builds) else ():
                 if not os.path.exists(path) or not os.path.getsize(path):
                     raise StateError(f"{path} is missing or empty", RESTORE)
+            self.reserve = Reserve(self._path("reserve"), totals)
+            self.reserve.release_if_needed()  # opening a database makes two files beside it
             self.records = stack.enter_context(contextlib.closing(Records(processes)))
             self.builds = Builds(builds, self.records)
             self.totals = stack.enter_context(
-                contextlib.closing(TotalsDatabase(totals, self.builds.layout))
+                contextlib.closing(TotalsDatabase(totals, self.builds.layout, self.reserve))
             )
             self.backings = Backings(self._path("regions"), self.totals.instance)
+            self.reserve.restore()
             self.close = stack.pop_all().close
 
     def sync(self) -> None:

@@ -63,7 +63,7 @@ def recover(state: State, manager: ServiceManager, boot: str) -> tuple[list[Regi
     if wanted:
         log.warning("could not find %d regions again; their last checkpoints stand", len(wanted))
 
-    with state.totals.transaction():
+    with state.totals.freeing(), state.totals.transaction():
         state.totals.clear_folded(folded - regions.keys())
     unfolded = [region for region in regions.values() if region.id not in folded]
     return unfolded, [region for region in regions.values() if region.id in folded]

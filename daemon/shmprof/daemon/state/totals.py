@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from shmprof.daemon.state import migrations
 from shmprof.daemon.state.cursor_tables import SERIES, CursorTables, series_key, source_key
 from shmprof.daemon.state.database import Database, StateError, seal, unseal
+from shmprof.daemon.state.reserve import Reserve
 from shmprof.daemon.state.stamp_tables import StampTables
 from shmprof.daemon.state.window_tables import WindowTables
 from shmprof.profile.encoding import decode_series, encode_series
@@ -56,7 +57,8 @@ class Usage:
 class TotalsDatabase:
     """Owns totals.db. Only the counting thread may use it, and must write inside `transaction`."""
 
-    def __init__(self, path: str, find_layout: Callable[[str], Layout]) -> None:
+    def __init__(self, path: str, find_layout: Callable[[str], Layout], reserve: Reserve) -> None:
+        self._reserve = reserve
         self._database = Database(path, migrations.TOTALS, "FULL")
         self._rows, self._checked = self._database.rows, self._database.checked
         self.without_sync, self.sync = self._database.without_sync, self._database.sync
@@ -77,6 +79,12 @@ class TotalsDatabase:
         except BaseException:
             self._saved = set(self._rows("SELECT region, kind FROM marks"))
             raise
+
+    @contextlib.contextmanager
+    def freeing(self) -> Iterator[None]:
+        """Transactions in this block that delete work on a full disk too, and free room on it."""
+        with self._reserve.lent(), self._database.shrinking():
+            yield
 
     def close(self) -> None:
         self._database.close()
