@@ -8,6 +8,8 @@ test="$demo g++ gcovr lcov lld-22 llvm-22-linker-tools mold cmake ccache meson n
       autoconf bubblewrap git util-linux iproute2 curl openssl tmux chromium chromium-driver"
 bench="$demo lld-22 util-linux iproute2 curl dpkg-dev git chromium chromium-driver"
 wide="$test $bench g++-11 qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross musl-tools systemd elfutils"
+# For the disk of the guest in which systemd runs.
+wide="$wide e2fsprogs"
 # What lcov 2 needs, which a test takes from a later Debian.
 wide="$wide libcapture-tiny-perl libdatetime-perl libtimedate-perl"
 for version in 14 16 19; do

@@ -114,12 +114,62 @@ def test_a_config_means_the_same_however_it_is_saved(data):
         ('backing = "disk"', "one of memfd, shm, file"),
         ("limits = 3", "must be a table"),
         ("backing = file", "line 1"),
+        ('[retention]\nage = "1M"', 'retention.age is ambiguous.*"1 min" or "1 mo"'),
+        ('[retention]\nage = "3 fortnights"', 'unknown unit "fortnights": use s, min'),
+        ('[retention]\nage = "1,5 h"', "a time such as"),
+        ('[retention]\nage = "1 000 s"', "a time such as"),
+        ('[retention]\nage = "0 d"', "retention.age must be above zero"),
+        ('[retention]\nsize = "9999999999 TB"', "retention.size is too large"),
+        ('state_dir = "~no-such-user/st"', "state_dir starts with ~no-such-user"),
+        ('state_dir = "$NO_SUCH_VARIABLE/st"', "stands for nothing here"),
+        (f'socket = "{108 * "s"}"', "socket must be a path of at most 107"),
     ],
 )
 def test_a_bad_setting_is_named(text, words):
     Path("config").write_text(text + "\n")
     with pytest.raises(ShmprofError, match=words):
         load_config("config")
+
+
+@pytest.mark.parametrize(
+    ("setting", "text", "value"),
+    [
+        ("age", "90 days", 90 * 24 * 3600),
+        ("age", "2w", 14 * 24 * 3600),
+        ("age", "6 Months", 180 * 24 * 3600),
+        ("age", "1h 30m", 5400),
+        ("age", "5 MIN", 300),
+        ("size", "32Gi", 32 * 2**30),
+        ("size", "1M", 2**20),
+        ("size", "1.5 GB", 1_500_000_000),
+    ],
+)
+def test_times_and_sizes_are_read_as_people_write_them(setting, text, value):
+    Path("config").write_text(f'retention.{setting} = "{text}"')
+    assert getattr(load_config("config").retention, setting) == value
+
+
+def test_the_time_between_checkpoints_is_never_meant_in_months():
+    Path("config").write_text('checkpoint_every = "5M"')
+    assert load_config("config").checkpoint_every == 300
+
+
+@pytest.mark.parametrize("start", ["~", "$HOME", "${HOME}"])
+def test_a_path_may_start_at_home_unless_state_is_already_under_that_name(monkeypatch, start):
+    monkeypatch.setenv("HOME", "/home/somebody")
+    Path("config").write_text(f'state_dir = "{start}/st"')
+    assert load_config("config").state_dir == "/home/somebody/st"
+    Path(start, "st").mkdir(parents=True)
+    assert load_config("config").state_dir == f"{start}/st"
+
+
+def test_check_reads_the_config_and_leaves_the_running_daemon_alone(daemon):
+    Path("config").write_text(f'socket = "{daemon.socket}"\nstate_dir = "new"\n')
+    assert "config is a valid" in shmprof("daemon", "--check", "--config", "config").stdout
+    assert (sorted(os.listdir()), daemon.ps().processes) == (["config", "daemon"], [])
+    Path("config").write_text('baking = "file"')
+    assert "did you mean backing" in error_of("daemon", "--check", "--config", "config")
+    assert "No file is named" in shmprof("daemon", "--check").stdout
 
 
 def test_a_bad_config_stops_the_daemon_before_it_creates_anything():

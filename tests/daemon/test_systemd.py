@@ -7,7 +7,9 @@ import sys
 
 import pytest
 
+from shmprof.protocol.errors import RefusedError
 from shmprof.transport import channel
+from tests.support.client import RawClient
 from tests.support.commands import ROOT, SHMPROF, error_of, run
 from tests.support.processes import Daemon
 
@@ -26,7 +28,7 @@ class Manager:
     """Follows sd_notify(3) and sd_listen_fds(3): holds the sockets and stored descriptors."""
 
     def __init__(self, directory, stack):
-        self.directory, self.store, self.states = directory, {}, []
+        self.directory, self.store, self.received = directory, {}, []
         directory.mkdir()
         self.notify = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
         self.notify.bind(str(directory / "notify"))
@@ -42,7 +44,8 @@ class Manager:
     def wait_for(self, text):
         while True:
             packet = channel.receive(self.notify)
-            fields = dict(line.split("=") for line in packet.data.decode().splitlines())
+            fields = dict(line.split("=", 1) for line in packet.data.decode().splitlines())
+            self.received.append(fields)
             if "FDSTORE" in fields:
                 for descriptor in packet.descriptors:
                     self.store.setdefault(fields["FDNAME"], descriptor)
@@ -51,14 +54,17 @@ class Manager:
             if text in fields:
                 return
 
-    def start(self):
+    def start(self, config=""):
         passed = {name: one.fileno() for name, one in (self.sockets | self.store).items()}
         env = {"NOTIFY_SOCKET": self.directory / "notify", "LISTEN_FDS": len(passed)}
         env["LISTEN_FDNAMES"] = ":".join(passed)
         prefix = [sys.executable, "-c", ACTIVATE, " ".join(map(str, passed.values()))]
-        daemon = Daemon(self.directory, prefix=prefix, env=env).start(
-            pass_fds=list(passed.values())
-        )
+        daemon = Daemon(self.directory, config=config, prefix=prefix, env=env)
+        try:
+            daemon.start(pass_fds=list(passed.values()))
+        except AssertionError:
+            daemon.process.communicate()
+            return daemon
         self.wait_for("READY")
         return daemon
 
@@ -86,6 +92,33 @@ def test_the_descriptor_store_saves_a_memfd_whose_process_died_meanwhile(manager
         assert daemon.stop() == 0
     manager.wait_for("STOPPING")
     assert os.path.exists(daemon.socket)
+
+
+def test_a_descriptor_that_the_manager_has_is_not_sent_again(manager, start):
+    daemon = manager.start()
+    try:
+        server = start(env=daemon.env).do("work 2")
+        manager.wait_for("FDSTORE")
+        daemon.kill()
+        daemon = manager.start()
+        assert sum("FDSTORE" in fields for fields in manager.received) == 1
+        server.kill()
+        assert daemon.calls()["handler"] == 2
+        manager.wait_for("FDSTOREREMOVE")
+    finally:
+        daemon.stop()
+
+
+def test_a_bad_config_fails_one_start_and_then_the_last_good_one_is_used(manager):
+    assert manager.start("limits.labels = 1").stop() == 0
+    assert manager.start("limits.lables = 2").process.returncode == 1
+    daemon = manager.start("limits.lables = 2")
+    try:
+        assert "did you mean limits.labels" in manager.received[-2]["STATUS"]
+        with RawClient(daemon.socket) as client, pytest.raises(RefusedError, match="labels is 1"):
+            client.attach(labels=b"a=1,b=2")
+    finally:
+        daemon.stop()
 
 
 def test_log_lines_carry_a_priority_and_no_time_for_the_journal(here):

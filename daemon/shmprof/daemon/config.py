@@ -3,8 +3,8 @@
 import dataclasses
 import difflib
 import grp
+import os
 import pwd
-import re
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,32 +12,27 @@ from typing import Any, TypeVar
 
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.messages import MAX_MESSAGE
+from shmprof.system.quantities import parse_size, parse_span
 from shmprof.system.texts import decode_edited
+from shmprof.transport.address import MAX_PATH
 
 T = TypeVar("T")
 
 BACKINGS = ("memfd", "shm", "file")
 MAX_FILE_SIZE = 1 << 20
 
-_SIZES = {"": 1, "b": 1}
-for _power, _letter in enumerate("kmgt", 1):
-    _SIZES |= {_letter: 1024**_power, f"{_letter}ib": 1024**_power, f"{_letter}b": 1000**_power}
-_SPANS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-
-
-def _quantity(value: object, units: dict[str, int], example: str) -> float:
-    found = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([a-z]*)\s*", str(value).lower())
-    if not found or found[2] not in units or not 0 < float(found[1]) * units[found[2]] < 2**63:
-        raise ValueError(f"must be above zero, such as {example}")
-    return float(found[1]) * units[found[2]]
-
 
 def _size(value: object) -> int:
-    return max(1, int(_quantity(value, _SIZES, '"512 MiB" or 4096')))
+    return max(1, int(parse_size(str(value))))
 
 
 def _span(value: object) -> float:
-    return _quantity(value, _SPANS, '"90 d", "5 min" or 30 (seconds)')
+    return parse_span(str(value))
+
+
+def _short_span(value: object) -> float:
+    """For a setting that nobody gives in months, so that M is minutes."""
+    return parse_span(str(value).lower())
 
 
 def _count(value: object) -> int:
@@ -55,7 +50,24 @@ def _message_size(value: object) -> int:
 def _path(value: object) -> str:
     if not isinstance(value, str) or not value or "\0" in value:
         raise ValueError("must be a path in quotes")
-    return value
+    return expand_path(value)
+
+
+def expand_path(text: str) -> str:
+    """Expand a leading ~ or $NAME as a shell would, unless a file has that very name."""
+    if not text.startswith(("~", "$")) or os.path.exists(text):
+        return text
+    first, slash, rest = text.partition("/")
+    expanded = os.path.expandvars(os.path.expanduser(first))
+    if expanded in (first, ""):
+        raise ValueError(f"starts with {first}, which stands for nothing here: give the whole path")
+    return expanded + slash + rest
+
+
+def _socket(value: object) -> str:
+    if len(os.fsencode(path := _path(value))) > MAX_PATH:
+        raise ValueError(f"must be a path of at most {MAX_PATH} bytes")
+    return path
 
 
 def _backing(value: object) -> str:
@@ -126,25 +138,35 @@ class Retention:
 
 @dataclass(frozen=True)
 class Config:
-    socket: str | None = _setting(None, _path)
-    attach_socket: str | None = _setting(None, _path)
+    socket: str | None = _setting(None, _socket)
+    attach_socket: str | None = _setting(None, _socket)
     state_dir: str | None = _setting(None, _path)
     backing: str = _setting("memfd", _backing)
-    checkpoint_every: float = _setting(300.0, _span)
+    checkpoint_every: float = _setting(300.0, _short_span)
     access: Access = _table(Access)  # noqa: RUF009
     limits: Limits = _table(Limits)  # noqa: RUF009
     retention: Retention = _table(Retention)  # noqa: RUF009
 
 
 def load_config(path: str) -> Config:
+    return parse_config(read_config(path), path)
+
+
+def read_config(path: str) -> bytes:
     try:
         with open(path, "rb") as file:
-            data = file.read(MAX_FILE_SIZE + 1)
+            return file.read(MAX_FILE_SIZE + 1)
+    except OSError as error:
+        raise ShmprofError(
+            f"cannot read {path}: {error.strerror}", "Check the path and its permissions."
+        ) from error
+
+
+def parse_config(data: bytes, path: str) -> Config:
+    try:
         if len(data) > MAX_FILE_SIZE:
             raise ValueError(f"it has more than {MAX_FILE_SIZE} bytes")
         return _build(Config, tomllib.loads(decode_edited(data)), "")
-    except OSError as error:
-        raise ShmprofError(f"cannot read {path}: {error.strerror}", "Check the path.") from error
     except (ValueError, RecursionError) as error:
         raise ShmprofError(
             f"{path}: {error}", "Correct it; docs/daemon.md lists the settings."

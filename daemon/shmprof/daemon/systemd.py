@@ -28,6 +28,7 @@ class ServiceManager:
             names = environment.get("LISTEN_FDNAMES", "").split(":")
             for index in range(int(environment.get("LISTEN_FDS", "0"))):
                 self._adopt(_FIRST_FD + index, names[index] if index < len(names) else "")
+        self._kept = {name for name, _ in self.kept_descriptors}
         self._address = environment.get("NOTIFY_SOCKET", "")
 
     def _adopt(self, fd: int, name: str) -> None:
@@ -37,9 +38,10 @@ class ServiceManager:
         else:
             self.kept_descriptors.append((name, Descriptor(fd)))
 
-    def notify(self, text: str, descriptor: Descriptor | None = None) -> None:
+    def notify(self, text: str, descriptor: Descriptor | None = None) -> bool:
+        """Returns whether the message was sent."""
         if not self._address:
-            return
+            return False
         address = "\0" + self._address[1:] if self._address.startswith("@") else self._address
         try:
             with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
@@ -48,11 +50,18 @@ class ServiceManager:
                 channel.send(manager, text.encode(), descriptor)
         except OSError as error:
             log.warning("cannot notify the service manager: %s", error)
+            return False
+        return True
 
     def keep_descriptor(self, name: str, descriptor: Descriptor) -> None:
-        self.notify(f"FDSTORE=1\nFDPOLL=0\nFDNAME={name}", descriptor)
+        """One that it has is not sent again, since it compares each with all that it holds."""
+        if name not in self._kept and self.notify(
+            f"FDSTORE=1\nFDPOLL=0\nFDNAME={name}", descriptor
+        ):
+            self._kept.add(name)
 
     def drop_descriptor(self, name: str) -> None:
+        self._kept.discard(name)
         self.notify(f"FDSTOREREMOVE=1\nFDNAME={name}")
 
 

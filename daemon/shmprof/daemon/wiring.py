@@ -57,8 +57,8 @@ async def run_until(
                     "listening on %s, with %s regions and state in %s",
                     *(path, config.backing, state.directory),
                 )
-                manager.notify("READY=1")
                 on_ready()
+                manager.notify("READY=1")
                 await stop.wait()
                 manager.notify("STOPPING=1")
         finally:

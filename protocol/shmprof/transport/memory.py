@@ -10,7 +10,8 @@ from shmprof.transport.descriptor import Descriptor
 _MFD_CLOEXEC, _MFD_ALLOW_SEALING = 0x1, 0x2
 _F_ADD_SEALS = 1033
 _F_GET_SEALS = 1034
-_SEAL_SEALS_AND_SIZE = 0x1 | 0x2 | 0x4
+_SEAL_SEALS = 0x1
+_SEAL_SEALS_AND_SIZE = _SEAL_SEALS | 0x2 | 0x4
 
 
 def _memfd_create(name: str, flags: int) -> int:
@@ -56,8 +57,10 @@ def _memfd_device() -> int:
 
 def write_payload(data: bytes) -> Descriptor:
     """Put the data in a memfd that cannot be sealed, so the sender can always truncate it."""
-    payload = Descriptor(_memfd_create("shmprof-payload", _MFD_CLOEXEC))
+    payload = Descriptor(_memfd_create("shmprof-payload", _MFD_CLOEXEC | _MFD_ALLOW_SEALING))
     try:
+        # Leaving the flag out is not enough: with vm.memfd_noexec set, every memfd allows seals.
+        fcntl.fcntl(payload.fileno(), _F_ADD_SEALS, _SEAL_SEALS)
         with open(payload.fileno(), "wb", closefd=False) as file:
             file.write(data)
     except OSError:
