@@ -9,6 +9,7 @@
 #define SHMPROF_MANIFEST_VERSION 1
 #define SHMPROF_REGION_VERSION 1
 #define SHMPROF_REGION_VERSION_WITH_LANES 2 /* so that older readers still take all others */
+#define SHMPROF_REGION_VERSION_WITH_BUNDLES 3
 #define SHMPROF_MAX_MESSAGE 65536
 #define SHMPROF_MAX_MODULES 2048
 #define SHMPROF_KEY_SIZE 16
@@ -127,7 +128,8 @@ struct shmprof_header {
     uint64_t pool;         /* 0, or the SHMPROF_POOL_ state of a region that is one */
     uint64_t seats;        /* that have been made, or tried to be */
     uint64_t seatings;     /* children that have looked for a seat */
-    uint64_t reserved[19];
+    uint64_t late_members; /* that were added to a bundle after its entry was linked */
+    uint64_t reserved[18];
     char name[SHMPROF_NAME_SIZE];
     char labels[SHMPROF_LABELS_SIZE];
 };
@@ -164,6 +166,25 @@ struct shmprof_entry {
     uint32_t size;      /* in a seat: the distance to its next entry, in SHMPROF_ENTRY_ALIGNMENT */
     uint32_t turn;      /* in a seat: the last turn that used it, above two bits that say how */
     uint64_t more_runs; /* the later children that have added to it */
+};
+
+/* A bundle is an entry whose key starts with this. Its manifest ends with the paths and manifests
+ * of its members, then their list, and then the number of places in that list, in 8 bytes. A forked
+ * child's entry may lack the paths and manifests. None of this need be aligned. */
+#define SHMPROF_BUNDLE_MAGIC 0x4c444e42504d4853 /* "SHMPBNDL" */
+#define SHMPROF_BUNDLE_ROWS 10
+
+/* A module within a bundle. Its manifest may claim more words and sites, which are then zero. */
+struct shmprof_member {
+    uint8_t key[SHMPROF_KEY_SIZE];
+    uint64_t earlier_runs; /* those of the entry's runs that it had no part in, modulo 2^64 */
+    uint32_t word, words;
+    uint32_t site, sites;
+    uint32_t text; /* back from the end of the bundle's manifest to its path and its manifest */
+    uint32_t manifest_size;
+    uint16_t path_size;
+    uint8_t reserved[5];
+    uint8_t is_ready;
 };
 
 /* A value table is values_per_site rows, each with one slot for every site. */

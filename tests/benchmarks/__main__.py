@@ -20,6 +20,7 @@ from tests.benchmarks import (
     pages,
     pgo,
     python,
+    python_large,
     reports,
     scaling,
     selection,
@@ -38,7 +39,7 @@ BENCHMARKS += [export.merge, export.merge_values, export.merge_gcc, export.short
 BENCHMARKS += [starting.attach, starting.short_luas, starting.commands, windows.windows]
 BENCHMARKS += [python.python_coverage, python.python_counter, python.python_import]
 BENCHMARKS += [selection.suite_windows, selection.affected, selection.arming]
-BENCHMARKS += [python.python_fork, fleet.pull]
+BENCHMARKS += [python_large.python_large, python_large.python_fork, fleet.pull]
 BENCHMARKS += [scaling.tenfold, daemon.churn, daemon.crowd]
 
 

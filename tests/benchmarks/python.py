@@ -149,37 +149,3 @@ def python_import(directory):
         start("import shmprof.client, sys; assert 'numpy' not in sys.modules")()
         ours, bare = alternate(101, start("import shmprof.client"), start("pass"))
         yield ratio_row(f"import shmprof.client, Python {version}", ours, "a bare start", bare, 2)
-
-
-FORK = """
-    import importlib, os, sys, time
-    import shmprof.client
-    if sys.argv[1] == "attached":
-        shmprof.client.attach()
-    for number in range(200):
-        importlib.import_module(f"part{number}")
-    spent = 0
-    for _ in range(20):
-        started = time.perf_counter()
-        if not os.fork():
-            os._exit(0)
-        os.wait()
-        spent += time.perf_counter() - started
-    print(spent / 20)
-"""
-
-
-def python_fork(directory):
-    program = write(directory / "fork.py", FORK)
-    for number in range(200):
-        write(directory / f"part{number}.py", "def work():\n    return 1\n" * 100)
-    python = _with_peers("3.13")
-    with Daemon(directory / "daemon") as daemon:
-
-        def mean(state):
-            daemon.wait_for_folds()
-            return float(run(python, program, state, env=CLIENT | daemon.env).stdout)
-
-        attached, plain = alternate(7, lambda: mean("attached"), lambda: mean("plain"))
-        assert daemon.snapshot().losses == ()
-    yield ratio_row("fork, _exit and wait, 200 measured files", attached, "not attached", plain)

@@ -27,7 +27,8 @@ def test_every_field_is_at_the_same_offset():
     expected = {}
     for name, layout, fields in [
         ("header", region.HEADER, region.Header._fields),
-        ("entry", region.ENTRY, region.Entry._fields),
+        ("entry", region.ENTRY, region.Entry._fields[:-1]),
+        ("member", region.MEMBER, region.Member._fields),
         ("seat", region.SEAT, ("holder", "start", "size", "used", "entries")),
         ("claim", messages.CLAIM, messages.Claim._fields),
     ]:
@@ -42,7 +43,8 @@ def test_every_field_is_at_the_same_offset():
 def test_every_constant_has_the_same_value():
     python = vars(manifest) | vars(messages) | vars(region)
     python |= {f"ENTRY_{flag.name}": flag.value for flag in region.EntryFlag}
-    python["REGION_MAGIC"] = int.from_bytes(region.REGION_MAGIC, "little")
+    for magic in ("REGION_MAGIC", "BUNDLE_MAGIC"):
+        python[magic] = int.from_bytes(python[magic], "little")
     names = re.findall(r"#define SHMPROF_(\w+) ", HEADER_FILE.read_text())
     assert {f"ENTRY_{flag.name}" for flag in region.EntryFlag} <= set(names)
     expected = {f"SHMPROF_{name}": python[name] for name in names}

@@ -31,7 +31,7 @@ def manifest(words=512, body=b"", **changes):
 
 def region_bytes(counts, embedded=b"", header=None, entry=None, key=KEY):
     """A header, one entry with an optional manifest, and its live words on the third page."""
-    head = Header(REGION_MAGIC, REGION_VERSION, 1, 0, 0, PAGE, *[0] * 8, b"handmade", b"")
+    head = Header(REGION_MAGIC, REGION_VERSION, 1, 0, 0, PAGE, *[0] * 9, b"handmade", b"")
     where = PAGE + ENTRY.size if embedded else 0
     item = Entry(
         0, EntryFlag.READY, 0, key, 0, where, len(embedded), len(counts), 2 * PAGE, 0, 0, 0
@@ -39,7 +39,7 @@ def region_bytes(counts, embedded=b"", header=None, entry=None, key=KEY):
     return b"".join(
         [
             HEADER.pack(*head._replace(**header or {})).ljust(PAGE, b"\0"),
-            (ENTRY.pack(*item._replace(**entry or {})) + embedded).ljust(PAGE, b"\0"),
+            (ENTRY.pack(*item._replace(**entry or {})[:-1]) + embedded).ljust(PAGE, b"\0"),
             np.array(counts, np.uint64).tobytes(),
         ]
     )

@@ -16,6 +16,7 @@
 #include "formats/format.h"
 #include "link/daemon.h"
 #include "memory/file.h"
+#include "memory/members.h"
 #include "memory/region.h"
 #include "memory/seat.h"
 
@@ -136,6 +137,8 @@ static bool add_on(struct shmprof_module *module, int fd) {
         return false;
     module->place = place;
     shmprof_seat_count_run(module->process, place.entry);
+    if (module->bundle)
+        shmprof_members_update(module);
     shmprof_lineage_restarted(module);
     shmprof_lineage_discount(module);
     return true;

@@ -60,8 +60,11 @@ static void after_fork(bool is_child) {
     if (is_child && process->region.header)
         shmprof_child_restart(process);
     shmprof_threads_publish(process);
-    for_each_module (module, process)
+    for_each_module (module, process) {
         shmprof_lineage_forked(module, is_child);
+        if (is_child && module->is_own)
+            module->is_own = false;
+    }
     shmprof_unlock(process);
     shmprof_late_release(process, is_child);
     shmprof_process_put();

@@ -39,6 +39,7 @@ static void on_load(void) {
             module->llvm.continuous = shmprof_llvm_wants_continuous(module);
     }
     shmprof_threads_log(&shmprof_self);
+    shmprof_self.keeps_bundles = shmprof_self.is_executable || shmprof_serves_interpreter;
     shmprof_fork_init(process);
     shmprof_follow_into_region(&shmprof_self);
     if (shmprof_serves_interpreter)

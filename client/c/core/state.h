@@ -207,7 +207,13 @@ struct shmprof_module {
 
     uint64_t seat_entry; /* during a fork: the offset of the entry that it will add to, or 0 */
 
-    uint64_t reserved[7];
+    /* See bundle.h. */
+    struct shmprof_bundle *bundle; /* NULL: it is none */
+    uint32_t row_length;           /* of a member's value table, which lies within its bundle's */
+    bool is_own;                   /* this process has made it, and not an ancestor */
+    bool keeps_bundles;            /* this copy knows them, and is never unloaded */
+
+    uint64_t reserved[5];
 };
 
 /* See directory.h. */

@@ -3,6 +3,7 @@
 #include "core/lanes.h"
 #include "core/text.h"
 #include "formats/format.h"
+#include "memory/members.h"
 #include "memory/seat.h"
 #include "memory/table.h"
 #include "memory/view.h"
@@ -15,6 +16,8 @@ static uint64_t description_space(const struct shmprof_module *module, unsigned 
     if (parts & WITH_MANIFEST)
         size =
             (is_dynamic(module) ? size : SHMPROF_PATH_SIZE) + shmprof_format_manifest_bound(module);
+    else if (module->bundle)
+        size = member_list_size(&module->bundle->room);
     return entry_space(size, module->process->page_size);
 }
 
@@ -111,7 +114,9 @@ bool shmprof_region_add(struct shmprof_region *region, struct shmprof_module *mo
     copy_bytes(entry + 1, module->path, path_size);
     entry->path = start + sizeof *entry;
     entry->path_size = (uint32_t)path_size;
-    if (parts & WITH_MANIFEST) {
+    if (module->bundle) {
+        shmprof_members_describe(module, entry, start, parts & WITH_MANIFEST);
+    } else if (parts & WITH_MANIFEST) {
         struct shmprof_packer packer = {(uint8_t *)(entry + 1) + path_size, claim->manifest_size, 0,
                                         NULL};
         shmprof_format_manifest(module, &packer);
@@ -137,8 +142,11 @@ bool shmprof_region_add(struct shmprof_region *region, struct shmprof_module *mo
     if (!shmprof_region_read_place(region, start, module, place) ||
         !shmprof_region_ready_lanes(region, module, place, lanes_used(module)))
         return false;
-    if (module->area)
-        store_release(&header->version, SHMPROF_REGION_VERSION_WITH_LANES);
+    if (module->bundle)
+        store_release(&header->version, SHMPROF_REGION_VERSION_WITH_BUNDLES);
+    else if (module->area)
+        compare_swap(&header->version, &(uint32_t){SHMPROF_REGION_VERSION},
+                     SHMPROF_REGION_VERSION_WITH_LANES);
 
     uint64_t newest = load_relaxed(&header->newest_entry);
     do

@@ -4,6 +4,7 @@
 #include "core/log.h"
 #include "core/process.h"
 #include "core/settings.h"
+#include "core/text.h"
 #include "formats/dynamic/dynamic.h"
 #include "memory/file.h"
 #include "native.h"
@@ -120,13 +121,25 @@ PY_FUNCTION(attachment, unused) {
                          process->connection.fd, process->name, process->labels);
 }
 
+/* A file has under two arcs for each line with code, on average. */
+#define SLOTS_PER_LINE 4
+#define SLOT_UNIT (SHMPROF_TABLE_UNIT / sizeof(struct shmprof_slot))
+#define SPARE_SITES 4
+
 PY_FUNCTION(open_module, arguments) {
     struct shmprof_spec spec = {.format = "python"};
     struct shmprof_module *module;
     PyObject *body;
+    Py_ssize_t lines;
     if (!PyArg_ParseTuple(arguments, "ySsnn", &spec.path, &body, &spec.segment, &spec.words,
-                          &spec.slots))
+                          &lines))
         return NULL;
+    spec.may_share = !shmprof_equal(spec.segment, "round"); /* the daemon writes to that one */
+    if (lines) {
+        size_t slots = (size_t)lines * SLOTS_PER_LINE;
+        spec.slots = (slots / SLOT_UNIT + 1) * SLOT_UNIT;
+        spec.shared_sites = (slots + (size_t)lines) / SHMPROF_BUNDLE_ROWS + SPARE_SITES;
+    }
     spec.body = PyBytes_AsString(body);
     spec.body_size = (size_t)PyBytes_Size(body);
     without_gil(shmprof_dynamic_open(shmprof_self.process, &spec, &module));

@@ -135,6 +135,7 @@ PyFrameObject *PyThreadState_GetFrame(PyThreadState *);
 PyObject *PyTuple_GetItem(PyObject *, Py_ssize_t);
 Py_ssize_t PyTuple_Size(PyObject *);
 PyObject *PyType_FromSpec(PyType_Spec *);
+const char *PyUnicode_AsUTF8AndSize(PyObject *, Py_ssize_t *);
 int PyUnicode_CompareWithASCIIString(PyObject *, const char *);
 PyObject *PyUnicode_DecodeFSDefault(const char *);
 uint32_t PyUnicode_ReadChar(PyObject *, Py_ssize_t);

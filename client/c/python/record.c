@@ -12,16 +12,23 @@ static void record_arc(const struct shmprof_plan *plan, int from, int to) {
     size_t at = (size_t)(uint32_t)(from > to ? from : to) * table->sites / plan->lines;
     for (size_t left = table->sites; left; left--, at++) {
         struct shmprof_slot *slot = &table->slots[at = at < table->sites ? at : 0];
-        uint64_t found = load_relaxed(&slot->key);
-        if (found == key || (!found && (compare_swap(&slot->key, &found, key) || found == key))) {
-            count_once(&slot->count, false);
-            return;
+        for (size_t row = 0; row < table->rows; row++, slot += module->row_length) {
+            uint64_t found = load_relaxed(&slot->key);
+            if (found == key ||
+                (!found && (compare_swap(&slot->key, &found, key) || found == key))) {
+                count_once(&slot->count, false);
+                return;
+            }
         }
     }
     if (!module->dynamic.is_full) {
         module->dynamic.is_full = true;
         shmprof_dynamic_drop(module->process);
-        shmprof_fail(module->process, -ENOSPC, "the arc table of %s is full", module->path);
+        PyObject *name = PyObject_GetAttrString(plan->code, "co_filename");
+        const char *path = name ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
+        shmprof_fail(module->process, -ENOSPC, "the arc table of %s is full", path ? path : "?");
+        Py_DecRef(name);
+        PyErr_Clear();
     }
 }
 

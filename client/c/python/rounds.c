@@ -3,7 +3,7 @@
 #include <time.h>
 
 #include "core/process.h"
-#include "core/text.h"
+#include "formats/dynamic/dynamic.h"
 #include "formats/format.h"
 #include "record.h"
 
@@ -75,10 +75,8 @@ PY_FUNCTION(begin_round, unused) {
 PY_FUNCTION(company, unused) {
     struct shmprof_process *process = shmprof_self.process;
     bool is_told = shmprof_rounds.asked != &never_asked;
-    unsigned long others = 0;
     shmprof_lock(process);
-    for_each_module (module, process)
-        others += !is_dynamic(module) || !shmprof_equal(module->dynamic.format, "python");
+    unsigned long others = shmprof_dynamic_count_others(process, "python");
     shmprof_unlock(process);
     unsigned long long told = is_told ? load_relaxed(shmprof_rounds.asked + 1) : 0;
     return Py_BuildValue("Kk", told, others);

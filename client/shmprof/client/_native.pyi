@@ -16,8 +16,8 @@ def detach() -> None: ...
 def attachment() -> tuple[tuple[int, int], bytes, int, bytes, bytes] | None: ...
 def is_waiting() -> tuple[int, int]: ...  # whether it waits for a signal, and whether it retries
 def open_module(
-    path: bytes, body: bytes, segment: str, words: int, arcs: int, /
-) -> Handle | None: ...
+    path: bytes, body: bytes, segment: str, words: int, lines: int, /
+) -> Handle | None: ...  # with `lines`, it has room for the arcs of so many
 def report(errno: int, text: bytes, /) -> None: ...  # to SHMPROF_LOG
 def drop() -> None: ...  # records a loss
 

@@ -8,10 +8,6 @@ from shmprof.client.body import file_body
 from shmprof.client.bytecode import fingerprint, lines_leading_to
 from shmprof.protocol.outline import COUNTS, ROUNDS, Outline, Slots, direct_lines, own_lines, walk
 
-# A file has under two arcs for each line with code. A table is never smaller than 64 KiB.
-_ARCS_PER_LINE = 4
-_ARC_UNIT = 2048
-
 
 class SourceFile:
     def __init__(
@@ -33,10 +29,10 @@ class SourceFile:
         self._module: CodeType | None = module
         self._fingerprints: set[int] = set()
         self._import_lines: set[int] = set()
-        arcs = (outline.lines.count(1) * _ARCS_PER_LINE // _ARC_UNIT + 1) * _ARC_UNIT
+        lines = max(outline.lines.count(1), 1) if branch else 0
         body = file_body(path, top, digest, outline)
         segment, words = COUNTS if counts else ROUNDS, self._slots.total
-        self.handle = _native.open_module(os.fsencode(path), body, segment, words, arcs * branch)
+        self.handle = _native.open_module(os.fsencode(path), body, segment, words, lines)
 
     def condense(self) -> None:
         """Keep what is needed of the code, and let go of it."""

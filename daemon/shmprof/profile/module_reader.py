@@ -28,6 +28,7 @@ _TAGGED = 1 << 63
 _SHIFT = np.uint64(TAG_SHIFT)
 _COUNT_MASK = np.uint64((1 << TAG_SHIFT) - 1)
 _PREFIX_SHIFT = np.uint64(48)
+_MOST_PADDING = 65536 // WORD_SIZE
 _INHERITED = EntryFlag.INHERITED.value
 
 
@@ -41,6 +42,8 @@ class Memory(Protocol):
 
 def read_segments(memory: Memory, entry: Entry, layout: Layout, identity: int) -> dict[str, Words]:
     """Read a module's segments, except values and lanes. `identity` is the id of its trace."""
+    if entry.bundle_sites is not None:
+        return _read_member(memory, entry, layout)
     if (entry.words, entry.sites) != (layout.words, layout.sites) or not entry.live:
         raise MalformedError("a module does not have the size that its manifest gives")
     if ROUND in layout.rules:  # the daemon writes there, and nothing is counted
@@ -70,13 +73,23 @@ def take_lanes(memory: Memory, entry: Entry, series: Series) -> Lanes:
 
 def read_slots(memory: Memory, entry: Entry, scopes: Mapping[int, int] | None) -> Iterator[Slots]:
     """Yield a module's value tables. For call targets, `scopes` maps target ids to scopes."""
-    size = entry.sites * SLOT.size
+    size, step = entry.sites * SLOT.size, (entry.bundle_sites or entry.sites) * SLOT.size
     for table in filter(None, (entry.values, entry.earlier_values) if entry.sites else ()):
         # A site fills its slots in order, so all levels after an empty one are empty too.
-        offsets = range(table, table + entry.values_per_site * size, size)
+        offsets = range(table, table + entry.values_per_site * step, step)
         used = itertools.takewhile(lambda offset: not memory.is_zero(offset, size), offsets)
         if levels := [memory.words(offset, size // WORD_SIZE, may_map=True) for offset in used]:
             yield Slots(levels, entry.sites, scopes)
+
+
+def _read_member(memory: Memory, entry: Entry, layout: Layout) -> dict[str, Words]:
+    """Its manifest claims whole pages, so that it is the same build as when it stands alone."""
+    fits = entry.words <= layout.words < entry.words + _MOST_PADDING and entry.sites <= layout.sites
+    if not fits or [*layout.rules.values()] != [Rule.SUM] or len(layout.runs) != 1:
+        raise MalformedError("a member of a bundle does not have the size that its manifest gives")
+    words, run = np.zeros(layout.words, np.uint64), layout.runs[0]
+    words[: entry.words] = _read_run(memory, entry, layout, run._replace(length=entry.words))
+    return {run.segment: words}
 
 
 def _read_run(memory: Memory, entry: Entry, layout: Layout, run: Run) -> Words:

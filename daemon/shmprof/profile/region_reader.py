@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from shmprof.profile.arrays import Words
+from shmprof.profile.bundles import unbundle
 from shmprof.profile.copies import Load, count_processes, runs_of
 from shmprof.profile.kernels import Lanes, find_lane_pages
 from shmprof.profile.mappings import Mappings
@@ -37,7 +38,7 @@ from shmprof.protocol.region import (
     PATH_SIZE,
     POOL_SEATS,
     REGION_MAGIC,
-    REGION_VERSION_WITH_LANES,
+    REGION_VERSION_WITH_BUNDLES,
     ROW_PAGES,
     SEAT,
     SLOT,
@@ -83,16 +84,19 @@ class RegionReader:
             return None
         if header.magic != REGION_MAGIC:
             raise MalformedError("the region's header has been overwritten")
-        if header.version > REGION_VERSION_WITH_LANES:
-            raise VersionError("the region", header.version, REGION_VERSION_WITH_LANES)
+        if header.version > REGION_VERSION_WITH_BUNDLES:
+            raise VersionError("the region", header.version, REGION_VERSION_WITH_BUNDLES)
         return header
 
     def entries(self, header: Header) -> list[Entry]:
-        """Return the entries, oldest first. Their sizes must fit the region, to bound work."""
+        """
+        Return the entries, oldest first, with a bundle's members in its place. Their sizes must fit
+        the region, to bound work.
+        """
         entries: dict[int, Entry] = {}
         offset, claimed = header.newest_entry, 0
         while offset:
-            entry = Entry._make(ENTRY.unpack(self.bytes(offset, ENTRY.size)))
+            entry = Entry(*ENTRY.unpack(self.bytes(offset, ENTRY.size)))
             claimed += max(ENTRY_ALIGNMENT, entry.manifest_size) + entry.words * WORD_SIZE
             claimed += entry.sites * entry.values_per_site * SLOT.size
             too_long = entry.path_size > PATH_SIZE or entry.values_per_site > MAX_VALUES_PER_SITE
@@ -100,7 +104,7 @@ class RegionReader:
                 raise MalformedError("the region's directory claims more than the region holds")
             entries[offset] = entry
             offset = entry.older_entry
-        return list(reversed(entries.values()))
+        return [one for entry in reversed(entries.values()) for one in unbundle(entry, self.bytes)]
 
     def seat_starts(self, header: Header) -> list[int]:
         """The offsets at which the seats begin, in order."""

@@ -45,8 +45,9 @@ class Unread:
         for name, (words, peaks) in summed:
             series.add_peak(name, sum(map(checked_peak, peaks.tolist())))
             series.absorb_segment(name, words)
-        if self.slots:
-            series.absorb_segment(VALUES, _sum_slots(self.slots))
+        for sites in {one.sites for one in self.slots}:  # a member of a bundle has fewer
+            alike = [one for one in self.slots if one.sites == sites]
+            series.absorb_segment(VALUES, _sum_slots(alike))
 
 
 class Summer:

@@ -7,6 +7,10 @@ from typing import NamedTuple
 REGION_MAGIC = b"SHMPROFR"
 REGION_VERSION = 1
 REGION_VERSION_WITH_LANES = 2
+REGION_VERSION_WITH_BUNDLES = 3
+
+BUNDLE_MAGIC = b"SHMPBNDL"
+BUNDLE_ROWS = 10
 
 KEY_SIZE = 16
 NAME_SIZE = 256
@@ -68,8 +72,9 @@ ENTRY_ALIGNMENT = 4096
 # All backings put this in the name that /proc/PID/maps shows.
 REGION_NAME = "shmprof-region"
 
-HEADER = struct.Struct(f"<8sIIQQQQQQQQQQQ152x{NAME_SIZE}s{LABELS_SIZE}s")
+HEADER = struct.Struct(f"<8sIIQQQQQQQQQQQQ144x{NAME_SIZE}s{LABELS_SIZE}s")
 ENTRY = struct.Struct(f"<QII{KEY_SIZE}sQQQQQQQQQQQIIQQIIQ")
+MEMBER = struct.Struct(f"<{KEY_SIZE}sQIIIIIIH5xB")
 POOL_SIZE_AT, POOL_AT = 72, 80  # the two words of a header that a daemon writes
 SEAT = struct.Struct("<QIIII")  # holder, start, size, used, entries
 SLOT = struct.Struct("<QQQQ")  # key, count, error, origin
@@ -90,6 +95,7 @@ class Header(NamedTuple):
     pool: int
     seats: int
     seatings: int
+    late_members: int
     name: bytes
     labels: bytes
 
@@ -117,6 +123,21 @@ class Entry(NamedTuple):
     size: int = 0
     turn: int = 0
     more_runs: int = 0
+    # This is not in a region. It is set in the entry that a reader makes for a bundle's member.
+    bundle_sites: int | None = None
+
+
+class Member(NamedTuple):
+    key: bytes
+    earlier_runs: int
+    word: int
+    words: int
+    site: int
+    sites: int
+    text: int
+    manifest_size: int
+    path_size: int
+    is_ready: int
 
 
 class EntryFlag(IntFlag):

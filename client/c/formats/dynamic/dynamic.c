@@ -5,14 +5,11 @@
 #include "core/placement.h"
 #include "core/process.h"
 #include "core/text.h"
+#include "formats/dynamic/bundle.h"
 #include "formats/dynamic/level.h"
 #include "formats/format.h"
+#include "memory/members.h"
 #include "memory/table.h"
-
-static void destroy(struct shmprof_module *module) {
-    shmprof_table_close(&module->table);
-    sys_free(module->spans[0].start, module->dynamic.mapped);
-}
 
 /* One mapping has the words, the module, its path and its body. So nothing points into the copy of
  * the library that made it. */
@@ -43,54 +40,74 @@ static struct shmprof_module *make(struct shmprof_process *process,
     module->spans[0] = (struct shmprof_span){words, (uint64_t *)module, dynamic->segment, rule, 0};
     shmprof_format_prepare(module);
     module->table.rows = 1;
-    if (spec->slots && !shmprof_table_open(module)) {
-        destroy(module);
-        return NULL;
-    }
+    module->table.sites = spec->slots;
+    module->is_own = true;
     shmprof_format_claim(module);
     return module;
 }
 
-/* Returns the process's module with the same manifest, which may now be this one, or NULL. */
-static struct shmprof_module *find_or_add(struct shmprof_process *process,
-                                          struct shmprof_module *module) {
-    struct shmprof_module **last = &process->modules;
+static size_t count_within(const struct shmprof_module *module) {
+    return module->bundle ? module->bundle->used.members : is_dynamic(module);
+}
+
+size_t shmprof_dynamic_count_others(const struct shmprof_process *process, const char *format) {
     size_t count = 0;
-    for (; *last; last = &(*last)->next) {
-        if (!is_dynamic(*last))
-            continue;
-        if (same_bytes(&(*last)->claim, &module->claim, sizeof module->claim))
-            return *last;
-        count++;
+    for_each_module (module, process) {
+        if (!is_dynamic(module))
+            count++;
+        else if (!shmprof_equal(module->dynamic.format, format))
+            count += count_within(module);
     }
-    return count < SHMPROF_MAX_DYNAMIC ? *last = module : NULL;
+    return count;
+}
+
+/* Finds a module like `made`, or makes a member like it, or adds it to the process. `listed` gets
+ * the module or the bundle that is new in the process's list. */
+static int find_or_add(struct shmprof_module *made, const struct shmprof_spec *spec,
+                       struct shmprof_module **found, struct shmprof_module **listed) {
+    struct shmprof_module **last = &made->process->modules;
+    size_t count = 0;
+    for (; *last && !*found; last = &(*last)->next) {
+        if ((*last)->bundle)
+            *found = shmprof_bundle_find(*last, made);
+        else if (is_dynamic(*last) && same_bytes(&(*last)->claim, &made->claim, sizeof made->claim))
+            *found = *last;
+        count += count_within(*last);
+    }
+    if (*found)
+        return 0;
+    if (count >= SHMPROF_MAX_DYNAMIC)
+        return -E2BIG;
+    if (spec->may_share && (*found = shmprof_bundle_add(made, spec->shared_sites, listed)))
+        return 0;
+    if (spec->slots && !shmprof_table_open(made))
+        return -ENOMEM;
+    *found = *listed = *last = made;
+    return 0;
 }
 
 int shmprof_dynamic_open(struct shmprof_process *process, const struct shmprof_spec *spec,
                          struct shmprof_module **module) {
-    struct shmprof_module *made = make(process, spec);
+    struct shmprof_module *made = make(process, spec), *listed = NULL;
     *module = NULL;
-    if (!made) {
-        shmprof_dynamic_drop(process);
-        return shmprof_fail(process, -ENOMEM, "cannot count %s: out of memory", spec->path);
-    }
     shmprof_lock(process);
-    *module = find_or_add(process, made);
-    if (*module == made && process->region.header)
-        shmprof_placement_add_unused(made);
+    int result = made ? find_or_add(made, spec, module, &listed) : -ENOMEM;
+    if (listed && process->region.header)
+        shmprof_placement_add_unused(listed);
+    if (result < 0)
+        count_dropped(process, 1);
     shmprof_unlock(process);
-    if (*module == made) {
-        shmprof_follow_into_region(made);
-        return 0;
-    }
-    destroy(made);
-    if (*module)
-        return 0;
-    shmprof_dynamic_drop(process);
-    return shmprof_fail(process, -E2BIG,
-                        "cannot count %s: a process may have %lu named counters and Python files. "
-                        "Use fewer label values, or a narrower source",
-                        spec->path, (uint64_t)SHMPROF_MAX_DYNAMIC);
+    if (made && made != listed)
+        sys_free(made->spans[0].start, made->dynamic.mapped);
+    if (listed)
+        shmprof_follow_into_region(listed);
+    if (result == -E2BIG)
+        return shmprof_fail(process, result,
+                            "cannot count %s: a process may have %lu named counters and Python "
+                            "files. Use fewer label values, or a narrower source",
+                            spec->path, (uint64_t)SHMPROF_MAX_DYNAMIC);
+    return result < 0 ? shmprof_fail(process, result, "cannot count %s: out of memory", spec->path)
+                      : 0;
 }
 
 void shmprof_dynamic_drop(struct shmprof_process *process) {

@@ -6,7 +6,7 @@
 
 #include "core/state.h"
 
-/* Each takes two of a process's 65,530 mappings, or three with a value table. */
+/* One that stands alone takes two of a process's 65,530 mappings, or three with a value table. */
 #define SHMPROF_MAX_DYNAMIC 10000
 
 struct shmprof_spec {
@@ -17,6 +17,10 @@ struct shmprof_spec {
     const char *segment; /* the name of its words, which are sums or a level: up to 7 bytes */
     size_t words;
     size_t slots; /* of a value table that has one row, or 0 */
+    /* It may become a member of a bundle, whose value table has SHMPROF_BUNDLE_ROWS rows. The
+     * module of a member is good only for counting in, and for its claim. */
+    bool may_share;
+    size_t shared_sites;
 };
 
 /* Finds the module with this manifest, or makes it. In an attached process it then counts in the
@@ -24,6 +28,10 @@ struct shmprof_spec {
  * Takes the lock itself. */
 HIDDEN int shmprof_dynamic_open(struct shmprof_process *process, const struct shmprof_spec *spec,
                                 struct shmprof_module **module);
+
+/* The modules and members that do not have this format. The caller holds the lock. */
+HIDDEN size_t shmprof_dynamic_count_others(const struct shmprof_process *process,
+                                           const char *format);
 
 /* Records the loss `dropped` for something that cannot be counted. Takes the lock itself. */
 HIDDEN void shmprof_dynamic_drop(struct shmprof_process *process);

@@ -22,8 +22,13 @@ struct scratch {
 
 int shmprof_metric_open_body(struct shmprof_process *process, const char *name, const void *body,
                              size_t size, size_t bounds, struct shmprof_module **metric) {
-    struct shmprof_spec spec = {
-        "metric", name, body, size, "counts", SHMPROF_METRIC_BUCKETS + bounds + 1, 0};
+    struct shmprof_spec spec = {.format = "metric",
+                                .path = name,
+                                .body = body,
+                                .body_size = size,
+                                .segment = "counts",
+                                .words = SHMPROF_METRIC_BUCKETS + bounds + 1,
+                                .may_share = true};
     return shmprof_dynamic_open(process, &spec, metric);
 }
 

@@ -53,7 +53,7 @@ class Readings:
                 if header := reader.header():
                     region.forks, region.own_pid = header.births, header.pid
                     region.is_pool = bool(header.pool)
-                    if header.newest_entry != region.inspected:
+                    if (header.newest_entry, header.late_members) != region.inspected:
                         self._inspect_modules(region, reader, header)
             except _UNREADABLE:
                 continue  # `everything` reports this as a loss
@@ -85,7 +85,7 @@ class Readings:
             if ROUND in layout.rules and 0 < entry.live <= region.size - 2 * WORD_SIZE:
                 round_words.append(entry.live)
         region.builds, region.round_words = builds, round_words[-_MOST_ROUND_WORDS:]
-        region.inspected = header.newest_entry if knows_all else 0
+        region.inspected = (header.newest_entry, header.late_members) if knows_all else (0, 0)
 
     def _learn(self, region: Region, reader: RegionReader, entry: Entry) -> None:
         if entry.manifest and not self._builds.find(region.owner, entry.key):
