@@ -37,7 +37,7 @@ static int prepare(PyObject *native) {
     if (add_functions(native, shmprof_py_attaching) || add_functions(native, shmprof_py_metrics) ||
         add_functions(native, shmprof_py_plans) || add_functions(native, shmprof_py_recording) ||
         add_functions(native, shmprof_py_monitoring) || add_functions(native, shmprof_py_rounds) ||
-        shmprof_py_add_types(native))
+        add_functions(native, shmprof_py_outlines) || shmprof_py_add_types(native))
         return -1;
     return python_minor() == 11 ? add_functions(native, shmprof_py_tracing) : 0;
 }

@@ -13,6 +13,7 @@
 /* The functions that each file adds to the extension. */
 HIDDEN extern struct py_method shmprof_py_attaching[], shmprof_py_metrics[], shmprof_py_plans[],
     shmprof_py_recording[], shmprof_py_monitoring[], shmprof_py_rounds[], shmprof_py_tracing[];
+HIDDEN extern struct py_method shmprof_py_outlines[];
 
 /* Adds Counter and Histogram to the extension. Returns 0 or -1. */
 HIDDEN int shmprof_py_add_types(PyObject *native);

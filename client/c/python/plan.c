@@ -3,6 +3,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "formats/dynamic/dynamic.h"
+#include "outline.h"
 
 struct shmprof_measuring shmprof_measuring;
 
@@ -89,9 +90,12 @@ struct shmprof_plan *shmprof_plan_find(PyObject *code, PyFrameObject *frame) {
     return plan;
 }
 
-static bool read_bytecode(struct shmprof_plan *plan) {
-    if (!plan->bytecode && !(plan->bytecode = PyCode_GetCode((PyCodeObject *)plan->code)))
+bool shmprof_plan_read_bytecode(struct shmprof_plan *plan) {
+    if (!plan->bytecode && !(plan->bytecode = PyCode_GetCode((PyCodeObject *)plan->code))) {
+        PyErr_Clear();
+        shmprof_dynamic_drop(shmprof_self.process);
         return false;
+    }
     plan->instructions = (const uint8_t *)PyBytes_AsString(plan->bytecode);
     plan->size = (int)PyBytes_Size(plan->bytecode);
     return true;
@@ -128,6 +132,9 @@ void shmprof_plan_arm_again(void) {
 struct shmprof_plan *shmprof_plan_begin(struct shmprof_plan *plan, PyFrameObject *frame,
                                         bool from_its_start) {
     PyObject *code = plan->code;
+    /* Rounds alone need no bytecode, since from 3.12 on a start is an event of its own. */
+    if ((plan->has_arcs || plan->counts) && !shmprof_plan_read_bytecode(plan))
+        return NULL;
     plan->has_run = true;
     set_events(code, true);
     if (!from_its_start && shmprof_measuring.admit)
@@ -166,19 +173,30 @@ static void free_plan(void *extra) {
     PyMem_Free(plan);
 }
 
-PY_FUNCTION(assign, arguments) {
-    struct shmprof_plan given = {NULL};
-    if (!PyArg_ParseTuple(arguments, "OO&Illi", &given.code, shmprof_py_unwrap, &given.module,
-                          &given.lines, &given.entry, &given.waiting, &given.first_line))
-        return NULL;
-    if (!shmprof_measuring.admit || as_plan(extra_of(given.code)))
-        return none();
-    if (!given.module)
-        return set_extra(given.code, extra_index, (void *)ruled_out) < 0 ? NULL : none();
+struct adoption {
+    struct shmprof_module *module;
+    unsigned lines;
+    long function_count;
+    struct shmprof_functions functions;
+};
+
+/* shmprof.protocol.outline.Slots has the order of the slots. */
+static bool assign(const struct shmprof_code *code, void *context) {
+    struct adoption *file = context;
+    long number = shmprof_outline_number(&file->functions, code);
+    if (PyErr_Occurred() || !shmprof_measuring.admit || as_plan(extra_of(code->object)))
+        return !PyErr_Occurred();
+    if (!file->module)
+        return set_extra(code->object, extra_index, (void *)ruled_out) == 0;
     struct shmprof_plan *plan = PyMem_Calloc(1, sizeof *plan);
     if (!plan)
         return PyErr_NoMemory();
-    *plan = given;
+    plan->code = code->object;
+    plan->module = file->module;
+    plan->lines = file->lines;
+    plan->entry = number < 0 ? -1 : 2L * file->lines + number;
+    plan->waiting = number < 0 ? -1 : plan->entry + 2 * file->function_count;
+    plan->first_line = code->first_line;
     plan->words = plan->module->spans[0].start;
     plan->counts = shmprof_equal(plan->module->dynamic.segment, "counts");
     plan->has_arcs = plan->module->table.sites;
@@ -186,12 +204,21 @@ PY_FUNCTION(assign, arguments) {
     if ((plan->next = plans))
         plans->link = &plan->next;
     plans = plan;
-    /* Rounds alone need no bytecode, since from 3.12 on a start is an event of its own. */
-    bool needs_bytecode = plan->has_arcs || plan->counts || python_minor() == 11;
-    if ((!needs_bytecode || read_bytecode(plan)) && set_extra(plan->code, extra_index, plan) == 0)
-        return none();
+    if (set_extra(plan->code, extra_index, plan) == 0)
+        return true;
     free_plan(plan);
     return PyErr_NoMemory();
+}
+
+PY_FUNCTION(adopt, arguments) {
+    struct adoption file = {NULL};
+    PyObject *code, *packed;
+    if (!PyArg_ParseTuple(arguments, "OO&ISl", &code, shmprof_py_unwrap, &file.module, &file.lines,
+                          &packed, &file.function_count))
+        return NULL;
+    file.functions.packed = PyBytes_AsString(packed);
+    file.functions.size = PyBytes_Size(packed);
+    return shmprof_outline_walk(code, assign, &file) ? none() : NULL;
 }
 
 PY_FUNCTION(prepare, unused) {
@@ -247,7 +274,7 @@ struct py_method shmprof_py_plans[] = {
     PY_METHOD("prepare", prepare, PY_NOARGS, NULL),
     PY_METHOD("start", start, PY_VARARGS, NULL),
     PY_METHOD("stop", stop, PY_NOARGS, NULL),
-    PY_METHOD("assign", assign, PY_VARARGS, NULL),
+    PY_METHOD("adopt", adopt, PY_VARARGS, NULL),
     PY_METHOD("after_fork", after_fork, PY_NOARGS, NULL),
     {NULL, NULL, 0, NULL},
 };

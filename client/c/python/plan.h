@@ -60,6 +60,9 @@ HIDDEN struct shmprof_plan *shmprof_plan_find(PyObject *code, PyFrameObject *fra
 HIDDEN struct shmprof_plan *shmprof_plan_begin(struct shmprof_plan *plan, PyFrameObject *frame,
                                                bool from_its_start);
 
+/* Does nothing the second time. A failure is recorded as a loss. */
+HIDDEN bool shmprof_plan_read_bytecode(struct shmprof_plan *plan);
+
 /* The plan that the code has now, or NULL. */
 HIDDEN struct shmprof_plan *shmprof_plan_of(PyObject *code);
 

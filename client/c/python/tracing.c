@@ -32,6 +32,8 @@ static int trace(UNUSED PyObject *unused, PyFrameObject *frame, int event,
     struct shmprof_plan *plan = shmprof_plan_find(code, frame);
     if (!plan)
         return PyErr_Occurred() ? -1 : 0;
+    if (!plan->has_run && !shmprof_plan_read_bytecode(plan))
+        return 0;
     int offset = event == PY_TRACE_LINE ? -1 : PyFrame_GetLasti(frame);
     bool starts = event == PY_TRACE_CALL && op_at(plan, offset) == OP_RESUME &&
                   plan->instructions[offset + 1] == 0;

@@ -1,39 +1,48 @@
-"""The bodies of this client's manifests, which docs/protocol.md describes."""
+"""
+The bodies of this client's manifests, which docs/protocol.md describes. They are msgpack, with
+every length and number in four bytes.
+"""
 
 import os
 import sys
 
-from shmprof.protocol.outline import PYTHON_BODY_VERSION, Outline
+from shmprof.protocol.outline import PYTHON_BODY_VERSION
+
+_MAP, _ARRAY, _NUMBER = b"\xdf", b"\xdd", b"\xce"
 
 
-def _pack(value: object) -> bytes:
-    """msgpack, with every length and number in four bytes."""
-    if isinstance(value, bool):
-        return b"\xc3" if value else b"\xc2"
-    if isinstance(value, int):
-        return b"\xce" + value.to_bytes(4)
-    if isinstance(value, str):
-        value = value.encode(errors="backslashreplace")
-        return b"\xdb" + len(value).to_bytes(4) + value
-    if isinstance(value, bytes | bytearray):
-        return b"\xc6" + len(value).to_bytes(4) + value
-    if isinstance(value, dict):
-        pairs = (_pack(key) + _pack(item) for key, item in value.items())
-        return b"\xdf" + len(value).to_bytes(4) + b"".join(pairs)
-    assert isinstance(value, list | tuple)
-    return b"\xdd" + len(value).to_bytes(4) + b"".join(map(_pack, value))
+def _word(text: str) -> bytes:
+    return b"\xdb" + len(text).to_bytes(4) + text.encode()
 
 
-def _body(**fields: object) -> bytes:
+def _bytes(value: bytes) -> bytes:
+    return b"\xc6" + len(value).to_bytes(4) + value
+
+
+def _start(more_fields: int) -> bytes:
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
-    return _pack({"version": PYTHON_BODY_VERSION, "python": python, **fields})
+    head = _MAP + (2 + more_fields).to_bytes(4)
+    version = _word("version") + _NUMBER + PYTHON_BODY_VERSION.to_bytes(4)
+    return head + version + _word("python") + _word(python)
+
+
+_FILE_FIELDS = [_word(name) + b"%b" for name in ("path", "top", "digest", "lines", "functions")]
+_FILE = _start(len(_FILE_FIELDS)) + b"".join(_FILE_FIELDS)
 
 
 def process_body(roots: tuple[str, ...] | None) -> bytes:
-    return _body() if roots is None else _body(roots=[os.fsencode(root) for root in roots])
+    if roots is None:
+        return _start(0)
+    paths = b"".join(_bytes(os.fsencode(root)) for root in roots)
+    return _start(1) + _word("roots") + _ARRAY + len(roots).to_bytes(4) + paths
 
 
-def file_body(path: str, top: str, digest: bytes, outline: Outline) -> bytes:
-    """It names the source by its hash. The text itself may hold secrets, and stays where it is."""
-    place = {"path": os.fsencode(path), "top": os.fsencode(top)}
-    return _body(**place, digest=digest, lines=outline.lines, functions=outline.functions)
+def file_body(
+    path: str, top: str, digest: bytes, lines: bytes, functions: bytes, count: int
+) -> bytes:
+    """
+    `functions` are packed already. The body names the source by its hash. The text itself may hold
+    secrets, and stays where it is.
+    """
+    fields = map(_bytes, (os.fsencode(path), os.fsencode(top), digest, lines))
+    return _FILE % (*fields, _ARRAY + count.to_bytes(4) + functions)

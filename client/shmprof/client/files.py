@@ -6,10 +6,24 @@ from types import CodeType
 from shmprof.client import _native
 from shmprof.client.body import file_body
 from shmprof.client.bytecode import fingerprint, lines_leading_to
-from shmprof.protocol.outline import COUNTS, ROUNDS, Outline, Slots, direct_lines, own_lines, walk
+from shmprof.protocol.outline import COUNTS, ROUNDS, Slots, direct_lines, own_lines, walk
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Collection
 
 
 class SourceFile:
+    __slots__ = (
+        "_count",
+        "_fingerprints",
+        "_functions",
+        "_import_lines",
+        "_lines",
+        "_module",
+        "handle",
+    )
+
     def __init__(
         self,
         path: str,
@@ -20,19 +34,19 @@ class SourceFile:
         branch: bool,
         counts: bool,
     ) -> None:
-        outline = Outline(module, source)
-        self._slots = Slots(len(outline.lines), len(outline.functions))
-        self._functions = {
-            (first, name.rpartition(".")[2]): number
-            for number, (name, first, _, _) in enumerate(outline.functions)
-        }
+        lines, self._functions, self._count = _native.outline(module, source)
+        self._lines = len(lines)
         self._module: CodeType | None = module
-        self._fingerprints: set[int] = set()
-        self._import_lines: set[int] = set()
-        lines = max(outline.lines.count(1), 1) if branch else 0
-        body = file_body(path, top, digest, outline)
-        segment, words = COUNTS if counts else ROUNDS, self._slots.total
-        self.handle = _native.open_module(os.fsencode(path), body, segment, words, lines)
+        self._fingerprints: Collection[int] = ()
+        self._import_lines: Collection[int] = ()
+        body = file_body(path, top, digest, lines, self._functions, self._count)
+        segment, words = COUNTS if counts else ROUNDS, Slots.count(self._lines, self._count)
+        with_arcs = max(lines.count(1), 1) if branch else 0
+        self.handle = _native.open_module(os.fsencode(path), body, segment, words, with_arcs)
+
+    @property
+    def _slots(self) -> Slots:
+        return Slots(self._lines, self._count)
 
     def condense(self) -> None:
         """Keep what is needed of the code, and let go of it."""
@@ -45,24 +59,15 @@ class SourceFile:
         self.condense()
         return fingerprint(code) in self._fingerprints
 
-    def _number_of(self, code: CodeType) -> int | None:
-        number = self._functions.get((code.co_firstlineno, code.co_name))
-        if number is None and not code.co_name.startswith("<"):  # a decorator may have renamed it
-            return self._functions.get((code.co_firstlineno, code.co_qualname.rpartition(".")[2]))
-        return number
-
     def adopt(self, outer: CodeType) -> None:
         """From now on the code, and all that is nested in it, counts here."""
-        lines, calls, waiting = len(self._slots.ran), self._slots.calls, self._slots.waiting
-        for code, _ in walk(outer):
-            number = self._number_of(code)
-            slots = (-1, -1) if number is None else (calls[number], waiting[number])
-            _native.assign(code, self.handle, lines, *slots, code.co_firstlineno)
+        _native.adopt(outer, self.handle, self._lines, self._functions, self._count)
 
-    def _mark_unknown(self, lines: "set[int] | range") -> None:
+    def _mark_unknown(self, lines: "Collection[int]") -> None:
+        slots = self._slots.unknown
         for line in lines:
-            if line < len(self._slots.unknown):
-                _native.mark(self.handle, self._slots.unknown[line])
+            if line < len(slots):
+                _native.mark(self.handle, slots[line])
 
     def mark_imported(self) -> None:
         """Its import was not seen."""
@@ -74,7 +79,7 @@ class SourceFile:
         lines = lines_leading_to(code, offset)
         last, in_classes = max(lines, default=0), direct_lines(code) - own_lines(code)
         self._mark_unknown(lines | {line for line in in_classes if line < last})
-        if (number := self._number_of(code)) is not None:
+        if (number := _native.function_number(code, self._functions)) >= 0:
             _native.mark(self.handle, self._slots.was_running[number])
 
     def mark_replaced(self) -> None:

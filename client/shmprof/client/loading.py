@@ -19,7 +19,7 @@ _SILENCE = ("ignore", None, Warning, _OwnName(), 0)
 
 def read_source_text(path: str, namespace: dict[str, object]) -> bytes:
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             return file.read()
     except NotADirectoryError:  # it is in a zip file, whose loader knows it by another path
         if not hasattr(loader := namespace.get("__loader__"), "get_data"):

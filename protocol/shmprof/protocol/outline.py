@@ -31,7 +31,11 @@ class Slots:
         self.calls = range(2 * lines, 2 * lines + functions)
         self.was_running = range(self.calls.stop, self.calls.stop + functions)
         self.waiting = range(self.was_running.stop, self.was_running.stop + functions)
-        self.total = self.waiting.stop
+        self.total = self.count(lines, functions)
+
+    @staticmethod
+    def count(lines: int, functions: int) -> int:
+        return 2 * lines + 3 * functions
 
 
 class Outline:
