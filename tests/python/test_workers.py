@@ -162,7 +162,7 @@ def test_many_files_outgrow_a_region_on_every_backing(start_daemon, start, pytho
     daemon = start_daemon(backing=backing)
     files = 260  # with their tables for arcs, more than a memfd's spare room
     for number in range(files):
-        write(f"part{number}.py", "def work():\n    return 1\nwork()\n")
+        write(f"part{number}.py", "def work():\n    return 1\nwork()\n" + "x = 0\n" * 400)
     program = f"""
         import importlib, sys, threading, shmprof.client as client
         def count():
