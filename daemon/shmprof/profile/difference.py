@@ -51,6 +51,7 @@ def series_since(
         if series.key in ended and (before := earlier[series.key]).epoch == series.epoch:
             ended.remove(series.key)
             series.subtract(before)
+        series.drop_levels()
         series.epoch = random.Random(f"{series.epoch} {period}").randrange(EPOCH_LIMIT)
         yield series
     losses += [
@@ -64,6 +65,7 @@ def advance(baseline: Series | None, now: Series) -> tuple[Series, Series]:
     baseline is the sum of all changes, so a count that dips and recovers is not sent twice.
     """
     change = now.copy()  # its words may be a view of counters that are still running
+    change.drop_levels()
     if baseline is None:
         return change, change
     # Value tables and traces drop entries as they fill, so their baseline is the reading itself.

@@ -8,6 +8,7 @@ import numpy as np
 
 from shmprof.profile import kernels
 from shmprof.profile.arrays import Words, run_starts
+from shmprof.profile.levels import decode_levels, encode_levels
 from shmprof.profile.series import Series
 from shmprof.profile.stamps import STAMP_LIMIT, Stamps, stamped_segments
 from shmprof.profile.traces import MAX_TRACES, Traces
@@ -81,6 +82,7 @@ def encode_series(series: Series) -> dict[str, Any]:
         "until": series.until,
         "blind_until": series.blind_until,
         "stamps": None if series.stamps is None else encode_stamps(series.stamps),
+        "levels": series.levels and encode_levels(series.levels),
     }
     return (
         series.source.to_fields()
@@ -122,4 +124,5 @@ def decode_series(fields: Fields, find_layout: Callable[[str], Layout]) -> Serie
         until=fields.optional("until", float) or 0.0,
         stamps=None if stamps is None else decode_stamps(Fields(stamps), layout, segments),
         blind_until=fields.optional("blind_until", float) or 0.0,
+        levels=decode_levels(fields, layout),
     )

@@ -8,6 +8,7 @@ import numpy as np
 
 from shmprof.profile.arrays import Words
 from shmprof.profile.kernels import Lanes, Slots
+from shmprof.profile.levels import keep_of
 from shmprof.profile.rules import gather_segments, operations, subtract_to_zero
 from shmprof.profile.series import Series
 from shmprof.profile.traces import Traces
@@ -46,7 +47,7 @@ def read_segments(memory: Memory, entry: Entry, layout: Layout, identity: int) -
         return _read_member(memory, entry, layout)
     if (entry.words, entry.sites) != (layout.words, layout.sites) or not entry.live:
         raise MalformedError("a module does not have the size that its manifest gives")
-    if ROUND in layout.rules:  # the daemon writes there, and nothing is counted
+    if ROUND in layout.rules or keep_of(layout):  # their words are not counts
         return {name: np.zeros(length, np.uint64) for name, length in layout.lengths.items()}
     runs = [_read_run(memory, entry, layout, run) for run in layout.runs]
     traces = _take_ordinals(layout, runs, identity) if layout.ordinals else None

@@ -20,6 +20,8 @@ from shmprof.profile.arrays import Words
 from shmprof.profile.bundles import unbundle
 from shmprof.profile.copies import Load, count_processes, runs_of
 from shmprof.profile.kernels import Lanes, find_lane_pages
+from shmprof.profile.level_reader import LevelReader
+from shmprof.profile.levels import keep_of
 from shmprof.profile.mappings import Mappings
 from shmprof.profile.module_reader import read_segments, read_slots, take_lanes
 from shmprof.profile.series import Series, SeriesKey, Totals
@@ -49,6 +51,7 @@ from shmprof.protocol.region import (
     Header,
 )
 from shmprof.protocol.source import Source
+from shmprof.system.locks import find_lock
 
 _WORTH_MAPPING = 1 << 20
 
@@ -168,6 +171,9 @@ class RegionReader:
             mappings.lane_pages[offset] = status.st_blocks, present
         return Lanes(self._fd, offset, present, mapping)
 
+    def is_locked(self, byte: int) -> bool:
+        return find_lock(self._fd, byte, byte + 1) is not None
+
     def is_zero(self, offset: int, size: int) -> bool:
         start = [(0, min(size, ENTRY_ALIGNMENT))]  # most nonzero arrays show it here
         parts = itertools.chain(start, self._extents(offset, size))
@@ -272,10 +278,13 @@ def read_region(
         if scopes.setdefault(entry.target_id, scope_of(layout.build)) != scope_of(layout.build):
             scopes[entry.target_id] = UNKNOWN
     loads: defaultdict[SeriesKey, list[Load]] = defaultdict(list)
+    levels = LevelReader(reader, header, entries)
     for entry, layout in modules:
         between_modules()
         series = _read_module(reader, entry, layout, writer)
         loads[series.key].append((entry, series.paths))
+        if keep := keep_of(layout):
+            series.levels = levels.read(entry, keep)
         series.racing_threads = threads if entry.flags & _PLAIN else 0
         unread = reading.unread.setdefault(series.key, Unread()) if for_summer else Unread()
         unread.slots += read_slots(reader, entry, scopes if layout.targets else None)

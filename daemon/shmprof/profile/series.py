@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shmprof.profile.arrays import Words
+from shmprof.profile.levels import Levels
 from shmprof.profile.rules import operations
 from shmprof.profile.stamps import Stamps
 from shmprof.protocol.manifest import Layout
@@ -39,6 +40,7 @@ class Series:
     until: float = 0.0  # when a process was last known to be running, or 0.0 if that is unknown
     stamps: Stamps | None = None  # when each summed word last changed, if that was asked for
     blind_until: float = 0.0  # some counts from before this time were forgotten or have expired
+    levels: Levels | None = None  # if the module is a level. Its segment is then all zeros.
 
     @property
     def key(self) -> SeriesKey:
@@ -46,6 +48,8 @@ class Series:
 
     @property
     def has_counted(self) -> bool:
+        if self.levels and self.levels.has_values:
+            return True
         return bool(self.runs) or any(words.any() for words in self.segments.values())
 
     def copy(self) -> "Series":
@@ -77,6 +81,8 @@ class Series:
         self.since = min(self.since, other.since)
         self.until = max(self.until, other.until)
         self.blind_until = max(self.blind_until, other.blind_until)
+        if self.levels and other.levels:
+            self.levels += other.levels
         if self.stamps is None or other.stamps is None:
             self.stamps = None
         else:
@@ -86,8 +92,19 @@ class Series:
         older = tuple(path for path in self.paths if path not in other.paths)
         self.paths = (older + other.paths)[-MAX_PATHS:]
 
+    def drop_levels(self) -> None:
+        """For a series that stands for a period. Adding up periods would count each value twice."""
+        self.levels = self.levels and self.levels.of_period()
+
+    def forget(self, floor: "Series") -> None:
+        """Take away an earlier reading of the same region. Running processes keep their levels."""
+        levels = self.levels and floor.levels and self.levels.without_ended(floor.levels)
+        self.subtract(floor)
+        self.levels = levels
+
     def subtract(self, earlier: "Series") -> None:
         """Take away an earlier state of the same series, stopping at zero."""
+        self.drop_levels()
         for name in self.segments.keys() & earlier.segments.keys():
             subtract = operations(self.layout, name).subtract
             self.segments[name] = subtract(self._own(name), earlier.segments[name])

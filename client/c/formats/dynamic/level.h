@@ -42,7 +42,7 @@ static inline void level_follow(const struct shmprof_module *module, int region_
         row->time = left->time;
         level_hold(region_fd, holder);
     }
-    store_release(&now->turn, is_own); /* pairs with read_levels */
+    store_release(&now->turn, is_own); /* pairs with LevelReader._rows */
 }
 
 #endif

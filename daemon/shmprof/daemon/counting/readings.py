@@ -103,6 +103,8 @@ class Readings:
         reading = self._read(region, ended, for_summer)
         for series in reading.series.values():
             series.until = region.until
+            if ended and series.levels:
+                series.levels = series.levels.all_ended()
         return reading
 
     def _read(self, region: Region, ended: bool, for_summer: bool) -> Reading:
@@ -144,7 +146,7 @@ class Readings:
         reading = self.everything(region, ended, for_summer and not floor)
         for key, earlier in floor.items():
             if series := reading.series.get(key):
-                series.subtract(earlier)
+                series.forget(earlier)
                 if not series.has_counted:
                     del reading.series[key]
         if forgotten:
@@ -185,6 +187,8 @@ class Readings:
 
     def _checkpoint(self, region: Region, kind: LossKind, detail: str = "") -> Reading:
         totals, losses = self._totals.saved_reading(region.id, Saved.CHECKPOINT)
+        for series in totals.values():  # these values are no longer the present ones
+            series.levels = series.levels and series.levels.all_ended()
         return Reading(totals, [*losses, region.writer.loss(kind, detail)])
 
     def _raise_to_checkpoint(self, region: Region, reading: Reading) -> None:
@@ -196,6 +200,7 @@ class Readings:
         for key, saved in self._totals.saved_reading(region.id, Saved.CHECKPOINT)[0].items():
             if key in reading.series:
                 saved.subtract(reading.series[key])
+                saved.levels = None  # the file's own are kept
             reading.series.absorb(saved)
         reading.losses.append(region.writer.loss(LossKind.UNRECOVERED, "the machine restarted"))
 
