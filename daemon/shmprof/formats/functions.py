@@ -7,7 +7,8 @@ from shmprof.languages.table import by_language, counts_code
 from shmprof.mapping.finder import Finder
 from shmprof.mapping.listing import Functions
 from shmprof.mapping.metric import Metric
-from shmprof.mapping.remarks import LeftOut, Remarks, unreadable
+from shmprof.mapping.remarks import LeftOut, Remarks, some_of, unreadable
+from shmprof.profile.levels import Flaw
 from shmprof.profile.series import SeriesKey
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.errors import ShmprofError
@@ -42,4 +43,29 @@ def list_metrics(snapshot: Snapshot, remarks: Remarks) -> list[Metric]:
         for one in metrics
         if one.refused
     ]
+    _remark_on_gauges(metrics, remarks)
     return metrics
+
+
+def _remark_on_gauges(metrics: list[Metric], remarks: Remarks) -> None:
+    def having(flaw: Flaw) -> str:
+        names = {one.name for one in metrics if one.levels and one.levels.flaw == flaw}
+        return some_of(sorted(names))
+
+    if names := having(Flaw.PERIOD):
+        remarks.notes.append(
+            "gauges are left out of a window, a difference and a store, since they have no value "
+            f"for a period: {names}. Export them from the daemon or a whole snapshot."
+        )
+    if names := having(Flaw.FORGOTTEN):
+        remarks.gaps.append(
+            f"gauges may show the value of a forked child that ended before a forget: {names}. "
+            "Forget them again when its parent has ended."
+        )
+    if names := having(Flaw.OLD_RELEASE):
+        remarks.gaps.append(
+            LeftOut(
+                f"the values of gauges that an earlier release of shmprof has handled: {names}. "
+                "Upgrade the daemon, and forget them."
+            )
+        )

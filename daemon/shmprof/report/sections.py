@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from shmprof.mapping.build_map import Release
 from shmprof.mapping.listing import Functions
+from shmprof.mapping.metric import Metric, gauge_values
 from shmprof.mapping.remarks import describe_builds, lifetime_of
 from shmprof.profile.series import Series
 from shmprof.profile.snapshot import Snapshot
@@ -120,16 +121,23 @@ def _scripts(snapshot: Snapshot, parts: list[_Part], top: int | None) -> Section
 
 def _named(snapshot: Snapshot, parts: list[_Part], top: int | None) -> Section:
     listed = [one.metric for _, one, summary in parts if one.metric and summary["functions"]]
-    listed.sort(key=lambda one: (-(sum(one.buckets) if one.bounds else one.total), str(one)))
-    rows = [
-        Row([str(sum(one.buckets)), f"{one} (observations, which add up to {one.total:f})"])
-        if one.bounds
-        else Row([f"{one.total:f}", str(one)])
-        for one in listed[:top]
-    ]
+    listed.sort(key=lambda one: (-(sum(one.buckets) if one.buckets else one.total), str(one)))
+    rows = list(map(_metric_row, listed[:top]))
     about = _several(len(parts), "named counter", "named counters")
     title = str(parts[0].series.source)
     return Section(title, [about], ["COUNT", "NAME"], rows, len(listed) - len(rows))
+
+
+def _metric_row(one: Metric) -> Row:
+    if one.levels:
+        values = gauge_values(one.mode, one.levels)
+        if len(values) == 1:
+            return Row([f"{values[0][1]:.15g}", f"{one} (a gauge)"])
+        has = f"a value for each of {len(values)} processes" if values else "no value"
+        return Row(["-", f"{one} (a gauge, which has {has})"])
+    if one.buckets:
+        return Row([str(sum(one.buckets)), f"{one} (observations, which add up to {one.total:f})"])
+    return Row([f"{one.total:f}", str(one)])
 
 
 def _last_run(function: dict[str, Any]) -> str:

@@ -1,1 +1,1 @@
-"""Named counters and histograms."""
+"""Named counters, histograms, summaries and gauges."""

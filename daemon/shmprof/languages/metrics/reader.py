@@ -14,10 +14,16 @@ class Reader(Language):
     title = "named"
 
     def functions(self, series: Series) -> Functions:
-        """Each metric stands as a function, with its value or its number of observations."""
+        """
+        Each metric stands as a function, with its value or its number of observations. A gauge's
+        value is no count, so it has its number of running processes.
+        """
         one = decode(series, self.snapshot.manifests[series.layout.build])
-        kind, count = ("histogram", sum(one.buckets)) if one.bounds else ("counter", int(one.total))
-        listed = Functions.of(f"a named {kind}", "count", [str(one)], [count])
+        if one.levels:
+            measure, count = "processes", len(one.levels.running)
+        else:
+            measure, count = "count", sum(one.buckets) if one.buckets else int(one.total)
+        listed = Functions.of(f"a named {one.kind}", measure, [str(one)], [count])
         owners = {
             name: np.zeros(length, np.int64) for name, length in series.layout.lengths.items()
         }
