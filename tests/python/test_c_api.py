@@ -15,6 +15,8 @@ NUMBERS = {
     "PY_NOARGS": "METH_NOARGS",
     "PY_ONE_ARG": "METH_O",
     "PY_FASTCALL": "METH_FASTCALL",
+    "PY_SLOT_DEALLOC": "Py_tp_dealloc",
+    "PY_SLOT_FREE": "Py_tp_free",
     "PY_SLOT_INIT": "Py_tp_init",
     "PY_SLOT_METHODS": "Py_tp_methods",
     "PY_BASE_TYPE": "Py_TPFLAGS_BASETYPE",

@@ -77,13 +77,14 @@ struct py_thread_311 {
 
 enum { PY_VARARGS = 1, PY_KEYWORDS = 2, PY_NOARGS = 4, PY_ONE_ARG = 8, PY_FASTCALL = 0x80 };
 enum { PY_SLOT_EXEC = 2, PY_SLOT_INIT = 60, PY_SLOT_METHODS = 64, PY_BASE_TYPE = 1 << 10 };
+enum { PY_SLOT_DEALLOC = 52, PY_SLOT_FREE = 74 };
 enum { PY_TRACE_CALL = 0, PY_TRACE_LINE = 2, PY_TRACE_RETURN = 3 };
 
 #define PY_METHOD(name, function, flags, doc) {name, (void (*)(void))function, flags, doc}
 
 extern const unsigned long Py_Version;
 extern PyObject _Py_NoneStruct;
-extern PyTypeObject PyLong_Type;
+extern PyTypeObject PyDict_Type, PyLong_Type, PyTuple_Type, PyUnicode_Type;
 extern PyObject *PyExc_MemoryError, *PyExc_RecursionError, *PyExc_RuntimeError, *PyExc_TypeError,
     *PyExc_ValueError;
 
@@ -105,6 +106,7 @@ Py_ssize_t PyBytes_Size(PyObject *);
 void *PyCapsule_GetPointer(PyObject *, const char *);
 PyObject *PyCapsule_New(void *, const char *, void (*)(PyObject *));
 PyObject *PyCMethod_New(PyMethodDef *, PyObject *, PyObject *, PyTypeObject *);
+PyObject *PyDict_GetItemWithError(PyObject *, PyObject *);
 void PyErr_Clear(void);
 int PyErr_ExceptionMatches(PyObject *);
 PyObject *PyErr_Format(PyObject *, const char *, ...);
@@ -132,19 +134,24 @@ void PyMem_Free(void *);
 void *PyMem_Realloc(void *, size_t);
 int PyModule_AddObjectRef(PyObject *, const char *, PyObject *);
 PyObject *PyModuleDef_Init(PyModuleDef *);
+PyObject *PyNumber_Float(PyObject *);
 PyObject *PyObject_CallFunction(PyObject *, const char *, ...);
 PyObject *PyObject_CallMethod(PyObject *, const char *, const char *, ...);
 PyObject *PyObject_CallNoArgs(PyObject *);
 PyObject *PyObject_GetAttr(PyObject *, PyObject *);
 PyObject *PyObject_GetAttrString(PyObject *, const char *);
+PyObject *PyObject_Str(PyObject *);
 int PySet_Contains(PyObject *, PyObject *);
 PyThreadState *PyThreadState_Get(void);
 PyFrameObject *PyThreadState_GetFrame(PyThreadState *);
 PyObject *PyTuple_GetItem(PyObject *, Py_ssize_t);
 Py_ssize_t PyTuple_Size(PyObject *);
 PyObject *PyType_FromSpec(PyType_Spec *);
+PyObject *PyType_FromSpecWithBases(PyType_Spec *, PyObject *);
+void *PyType_GetSlot(PyTypeObject *, int);
 PyObject *PyUnicode_AsEncodedString(PyObject *, const char *, const char *);
 const char *PyUnicode_AsUTF8AndSize(PyObject *, Py_ssize_t *);
+int PyUnicode_Compare(PyObject *, PyObject *);
 int PyUnicode_CompareWithASCIIString(PyObject *, const char *);
 PyObject *PyUnicode_DecodeFSDefault(const char *);
 PyObject *PyUnicode_InternFromString(const char *);
@@ -157,6 +164,7 @@ int PyFrame_GetLasti(PyFrameObject *);
 PyThreadState *PyInterpreterState_ThreadHead(PyInterpreterState *);
 void PyObject_GetArenaAllocator(PyObjectArenaAllocator *);
 void PyObject_SetArenaAllocator(PyObjectArenaAllocator *);
+PyObject *PyObject_Vectorcall(PyObject *, PyObject *const *, size_t, PyObject *);
 int PySys_AddAuditHook(int (*)(const char *, PyObject *, void *), void *);
 void PyThreadState_EnterTracing(PyThreadState *);
 void PyThreadState_LeaveTracing(PyThreadState *);

@@ -20,7 +20,7 @@ static bool takes_one(const char *method, const char *name, Py_ssize_t count, Py
     return false;
 }
 
-static PyObject *add(struct metric *self, PyObject *amount) {
+PyObject *shmprof_py_add(const struct shmprof_module *counter, PyObject *amount) {
     int overflow = 0;
     bool is_int = amount->ob_type == &PyLong_Type;
     long whole = is_int ? PyLong_AsLongAndOverflow(amount, &overflow) : 0;
@@ -31,17 +31,19 @@ static PyObject *add(struct metric *self, PyObject *amount) {
         return PyErr_Occurred()
                    ? NULL
                    : PyErr_Format(PyExc_ValueError, "a counter only goes up, so not by %R", amount);
-    if (self->module && is_int && !overflow)
-        shmprof_metric_add(self->module, (uint64_t)whole);
-    else if (self->module)
-        shmprof_metric_add_real(self->module, real);
+    if (counter && is_int && !overflow)
+        shmprof_metric_add(counter, (uint64_t)whole);
+    else if (counter)
+        shmprof_metric_add_real(counter, real);
     return none();
 }
 
 static PyObject *inc(struct metric *self, PyObject *const *arguments, Py_ssize_t count,
                      PyObject *keywords) {
     if (count || keywords)
-        return takes_one("inc", "amount", count, keywords) ? add(self, arguments[0]) : NULL;
+        return takes_one("inc", "amount", count, keywords)
+                   ? shmprof_py_add(self->module, arguments[0])
+                   : NULL;
     if (self->module)
         metric_add_one(self->module);
     return none();

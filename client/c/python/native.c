@@ -39,6 +39,8 @@ static int prepare(PyObject *native) {
         add_functions(native, shmprof_py_monitoring) || add_functions(native, shmprof_py_rounds) ||
         add_functions(native, shmprof_py_outlines) || shmprof_py_add_types(native))
         return -1;
+    if (add_functions(native, shmprof_py_families) || shmprof_py_add_family_types(native))
+        return -1;
     return python_minor() == 11 ? add_functions(native, shmprof_py_tracing) : 0;
 }
 

@@ -18,6 +18,13 @@ HIDDEN extern struct py_method shmprof_py_outlines[];
 /* Adds Counter and Histogram to the extension. Returns 0 or -1. */
 HIDDEN int shmprof_py_add_types(PyObject *native);
 
+/* The functions and the types of shmprof.client.prometheus. */
+HIDDEN extern struct py_method shmprof_py_families[];
+HIDDEN int shmprof_py_add_family_types(PyObject *native);
+
+/* A counter's inc(amount). The counter may be NULL. */
+HIDDEN PyObject *shmprof_py_add(const struct shmprof_module *counter, PyObject *amount);
+
 /* The last line of libshmprof's log. */
 HIDDEN PyObject *shmprof_py_last_line(void);
 

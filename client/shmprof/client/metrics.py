@@ -13,7 +13,7 @@ _MAX_LABELS = 2047
 _opened: "dict[tuple[str, str, tuple[float, ...] | None, bool], _native.Handle]" = {}
 
 
-def _as_text(labels: "Mapping[str, object]") -> str:
+def fitted_labels(labels: "Mapping[str, object]") -> dict[str, str]:
     """Label values may come from requests, so one that is too long is truncated, not refused."""
     texts = {}
     for key, value in labels.items():
@@ -22,23 +22,22 @@ def _as_text(labels: "Mapping[str, object]") -> str:
                 f"{key!r} is not a valid label key: use letters, digits and underscores"
             )
         texts[key] = str(value).replace("\0", "\\x00").encode(errors="backslashreplace").decode()
-    longest = _MAX_LABELS
-    while len((text := _joined(texts, longest)).encode()) > _MAX_LABELS and longest:
+    longest = 2 * _MAX_LABELS
+    while len(_joined(texts).encode()) > _MAX_LABELS and longest:
         longest //= 2
-    return text
+        texts = {key: value[:longest] for key, value in texts.items()}
+    return texts
 
 
-def _joined(labels: dict[str, str], longest: int) -> str:
-    escaped = (
-        value[:longest].replace("\\", "\\\\").replace(",", "\\,") for value in labels.values()
-    )
+def _joined(labels: dict[str, str]) -> str:
+    escaped = (value.replace("\\", "\\\\").replace(",", "\\,") for value in labels.values())
     return ",".join(map("{}={}".format, labels, escaped))
 
 
 def _open(
     name: str, labels: "Mapping[str, object]", bounds: tuple[float, ...] | None, is_counter: bool
 ) -> "_native.Handle | None":
-    text = _as_text(labels)
+    text = _joined(fitted_labels(labels))
     key = (name, text, bounds, is_counter)
     if handle := _opened.get(key):
         return handle
