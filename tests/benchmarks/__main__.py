@@ -15,6 +15,7 @@ from tests.benchmarks import (
     fleet,
     gcc,
     go,
+    labels,
     maps,
     overhead,
     pages,
@@ -40,6 +41,7 @@ BENCHMARKS += [starting.attach, starting.short_luas, starting.commands, windows.
 BENCHMARKS += [python.python_coverage, python.python_counter, python.python_import]
 BENCHMARKS += [selection.suite_windows, selection.affected, selection.arming]
 BENCHMARKS += [python_large.python_large, python_large.python_fork, fleet.pull]
+BENCHMARKS += [labels.python_labels]
 BENCHMARKS += [scaling.tenfold, daemon.churn, daemon.crowd]
 
 
