@@ -1,7 +1,9 @@
 """shmprof.client.prometheus, beside prometheus_client's multiprocess mode."""
 
 import importlib
+import json
 import math
+import re
 
 import prometheus_client
 import pytest
@@ -12,9 +14,9 @@ from shmprof.profile.difference import subtract
 from shmprof.profile.levels import MOST_ENDED
 from shmprof.profile.snapshot import merge
 from shmprof.profile.snapshot_file import load
-from tests.support.commands import shmprof
-from tests.support.fleet import pulled, push
-from tests.support.metered import Twins
+from tests.support.commands import run, shmprof
+from tests.support.fleet import Service, pulled, push
+from tests.support.metered import Twins, parsed
 from tests.support.pools import pools_of
 from tests.support.processes import loss_kinds
 from tests.support.python import OWN_VERSION, VERSIONS, samples_in
@@ -63,6 +65,24 @@ def test_a_scrape_is_equal_through_recycled_and_killed_workers(start, daemon, py
     daemon.start()
     twins.run(0, "end(3, True)")
     twins.assert_equal(daemon.snapshot())
+
+
+@pytest.mark.wide
+def test_serve_gives_that_scrape_and_keeps_its_limit(twins, daemon, here):
+    def scrape(limit):
+        options = ["--listen", here / f"{limit}.sock", "--max-samples", limit]
+        with Service("serve", *options, ready="serving on", env=daemon.env):
+            page = run("curl", "-sf", "--unix-socket", options[1], "http://localhost/metrics")
+        samples = parsed(re.sub(r"(?m)^(# \w+ )?shmprof_.*\n", "", page.stdout).encode(), pids)
+        return samples, int(re.search(r'left_out{group="named"} (\d+)', page.stdout)[1])
+
+    twins.hire(1)
+    twins.recycle([2, 3])
+    pids, expected = twins.our_numbers, twins.expected()
+    count = sum(isinstance(key, tuple) for key in expected)
+    assert scrape(count) == (expected, 0)
+    fewer, left_out = scrape(count - 1)
+    assert count - sum(isinstance(key, tuple) for key in fewer) == left_out > 0
 
 
 def test_workers_that_attach_after_the_fork_bring_only_their_own_values(start, daemon):
@@ -237,6 +257,10 @@ def test_blocks_and_functions_are_timed_and_gauges_hold_any_float(execute, daemo
     assert math.isnan(samples["odd{kind=nan}"])
     assert now - 60 < samples["odd{kind=now}"] <= now
     assert "-inf  odd{kind=-inf} (a gauge)" in shmprof("show", env=daemon.env).stdout
+    shown = json.loads(shmprof("show", "--json", env=daemon.env).stdout)["series"]
+    by_name = {one["name"]: one for series in shown for one in series["functions"]}
+    assert by_name["odd{kind=-inf}"]["values"] == [{"pid": None, "value": "-inf"}]
+    assert by_name["waits{way=block}"]["count"] == 1
 
 
 @pytest.mark.wide

@@ -8,6 +8,7 @@ from shmprof.languages.notes import notes_on
 from shmprof.mapping.demangling import display_name, matches
 from shmprof.mapping.last_runs import last_runs
 from shmprof.mapping.listing import Functions
+from shmprof.mapping.metric import Kind, gauge_values
 from shmprof.mapping.remarks import label_of
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.text import printable
@@ -66,7 +67,7 @@ def summarise(
 def _counts(functions: Functions) -> Sequence[float]:
     """A listing has whole numbers, but a named counter may have a fraction."""
     metric = functions.metric
-    if metric and not metric.bounds and metric.total != functions.counts[0]:
+    if metric and metric.kind == Kind.COUNTER and metric.total != functions.counts[0]:
         return [float(metric.total)]
     return functions.counts
 
@@ -81,8 +82,12 @@ def _describe(functions: Functions, at: int, count: float) -> dict[str, Any]:
         "demangled": display_name(functions.names[at]),
         "count": count,
     }
-    if functions.metric:  # as text, because a JSON number has only about 15 digits for most readers
-        described["total"] = f"{functions.metric.total:f}"
+    metric = functions.metric
+    if metric and metric.levels:  # as text, because JSON has no infinity
+        values = gauge_values(metric.mode, metric.levels)
+        described["values"] = [{"pid": pid, "value": repr(number)} for pid, number in values]
+    elif metric:  # as text, because a JSON number has only about 15 digits for most readers
+        described["total"] = f"{metric.total:f}"
     return described | ({"sites": sites} if sites else {})
 
 

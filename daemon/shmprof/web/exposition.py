@@ -13,7 +13,13 @@ from typing import TypeVar
 
 from shmprof.fleet.catalogues import as_text
 from shmprof.formats.functions import list_functions, list_metrics
-from shmprof.formats.prometheus import PROCESS_LABEL, encode_prometheus, labels_of, sample
+from shmprof.formats.prometheus import (
+    PROCESS_LABEL,
+    count_samples,
+    encode_prometheus,
+    labels_of,
+    sample,
+)
 from shmprof.languages.table import NAMED, counts_code
 from shmprof.mapping.demangling import display_name, matches
 from shmprof.mapping.metric import Metric
@@ -158,14 +164,14 @@ class Exposition:
         return families
 
     def _named(self, snapshot: Snapshot) -> bytes:
-        """A histogram is shown whole or not at all. Clients may not use the daemon's prefix."""
+        """A histogram or a gauge is shown whole or not at all. The daemon's prefix is reserved."""
         remarks, room = Remarks(), self._limit
         groups: defaultdict[tuple[str, Labels], list[Metric]] = defaultdict(list)
         for metric in list_metrics(snapshot, remarks):
             groups[metric.name, labels_of(metric)].append(metric)
         shown = []
         for (name, _), parts in groups.items():
-            samples = len(parts[0].bounds) + 3 if parts[0].bounds else 1
+            samples = count_samples(parts)
             if samples > room or f"{name}_".startswith(_PREFIX):
                 self._left_out["named"] += samples
             else:
