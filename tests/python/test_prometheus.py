@@ -210,6 +210,7 @@ def test_a_period_leaves_gauges_out_and_says_so(twins, daemon):
     twins.assert_equal(daemon.snapshot())
 
 
+@pytest.mark.wide
 def test_the_snapshots_of_two_daemons_merge(twins, daemon, start_daemon):
     other = start_daemon("other")
     twins.hire(1, 2)
@@ -217,6 +218,7 @@ def test_the_snapshots_of_two_daemons_merge(twins, daemon, start_daemon):
     twins.assert_equal(merge([daemon.snapshot(), other.snapshot()]))
 
 
+@pytest.mark.wide
 def test_a_lost_region_counts_as_ended_at_its_checkpoint(twins, daemon):
     twins.hire(1)
     push(daemon)  # which makes a checkpoint
