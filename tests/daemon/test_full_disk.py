@@ -68,6 +68,8 @@ def test_forget_frees_the_room_of_a_window_too(start_daemon, disk, selection):
     shmprof("window", "start", "all", env=daemon.env)
     save(daemon, "old", 7)
     shmprof("window", "stop", "all", env=daemon.env)
+    daemon.stop()  # which removes the database's log, whose room could be used again
+    daemon.start()
     fill(disk / "filler")
     daemon.forget(**selection)
     assert shutil.disk_usage(disk).free > 6 * SIZE
@@ -91,6 +93,7 @@ def test_forget_says_what_it_did_if_it_has_no_room_for_running_processes(start_d
     daemon.stop()
 
 
+@pytest.mark.wide
 def test_retention_frees_room_in_a_daemon_that_starts_on_a_full_disk(start_daemon, disk, here):
     daemon = start_daemon()
     save(daemon, "old", 1)
