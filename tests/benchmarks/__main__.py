@@ -10,6 +10,7 @@ from pathlib import Path
 
 from shmprof.report.table import table
 from tests.benchmarks import (
+    compaction,
     daemon,
     export,
     fleet,
@@ -42,6 +43,7 @@ BENCHMARKS += [python.python_coverage, python.python_counter, python.python_impo
 BENCHMARKS += [selection.suite_windows, selection.affected, selection.arming]
 BENCHMARKS += [python_large.python_large, python_large.python_fork, fleet.pull]
 BENCHMARKS += [labels.python_labels]
+BENCHMARKS += [compaction.compact, compaction.compact_s3]
 BENCHMARKS += [scaling.tenfold, daemon.churn, daemon.crowd]
 
 

@@ -7,7 +7,7 @@ import time
 from dataclasses import replace
 
 from shmprof.control import Delta
-from shmprof.fleet.deltas import encode_delta
+from shmprof.fleet.deltas import encode_delta, stamp_of
 from shmprof.fleet.objects import Objects
 from shmprof.fleet.place import Place
 from shmprof.profile.snapshot_file import load
@@ -18,7 +18,7 @@ from tests.support.compilers import LLVM_PROFDATA
 from tests.support.fleet import clickhouse_rows, objects_in, push
 from tests.support.network import Network
 from tests.support.processes import Daemon, Driver, calls_in
-from tests.support.s3 import BUCKET, KEYS, S3
+from tests.support.s3 import BUCKET, KEYS, S3, upload
 from tests.support.stock import counters_in, export_profdata
 
 FUNCTIONS = 10_000
@@ -29,13 +29,6 @@ PEAK = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
-"""
-UPLOAD = """
-import pathlib, sys
-from obstore.store import from_url
-store, top = from_url(sys.argv[2], client_options={"allow_http": True}), pathlib.Path(sys.argv[1])
-for path in filter(pathlib.Path.is_file, top.rglob("*")):
-    store.put(str(path.relative_to(top)), path.read_bytes())
 """
 
 
@@ -65,10 +58,10 @@ def _simulate(directory, hosts, snapshots):
         objects.put(str(path.relative_to(real)), path.read_bytes())
     for host in range(hosts):
         snapshot = replace(snapshots[host % KINDS_OF_HOST], taken_at=time.time())
-        for key, data in encode_delta(Delta(secrets.token_hex(16), f"host-{host}", snapshot)):
+        delta = Delta(secrets.token_hex(16), f"host-{host}", snapshot)
+        for key, data in encode_delta(delta):
             objects.put(key, data)
-        table = tables[host % KINDS_OF_HOST]
-        objects.put(str(table.relative_to(real).with_stem(f"{host}")), table.read_bytes())
+        objects.put(stamp_of(delta).table("counts"), tables[host % KINDS_OF_HOST].read_bytes())
     return store
 
 
@@ -117,7 +110,7 @@ def _elsewhere(directory, store, calls):
     with Network() as network:
         S3(network, directory / "s3")
         url, output = f"s3://{BUCKET}/fleet", directory / "from-s3.snapshot"
-        network.run(sys.executable, "-c", UPLOAD, store, url, env=KEYS)
+        upload(network, store, url)
         query = shmprof("sql", "hottest", "--engine", "clickhouse", "--from", store).stdout
         rows = {}
         local, remote, engine = alternate(

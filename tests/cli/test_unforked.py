@@ -59,6 +59,7 @@ def test_every_command_and_format_works_in_an_interpreter_of_its_own(daemon, sta
     said("push --to store")
     assert "store" in said("cursor list")
     assert "store" in said("sql hottest --engine duckdb --from store")
+    assert "Merged" in said("compact --store store --before 2100-01-01 --grace 0")
     said("pull --from store -o pulled")
     said("snapshot -o late")
     said("subtract -o since late early")

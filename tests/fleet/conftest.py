@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.commands import shmprof
 from tests.support.fleet import clickhouse_rows, duckdb_rows
+from tests.support.history import HOUR, History, midnight, record
 from tests.support.network import Network
 
 
@@ -21,3 +22,19 @@ def ask(request, network):
         return duckdb_rows(query) if request.param == "duckdb" else clickhouse_rows(network, query)
 
     return ask
+
+
+@pytest.fixture(scope="session")
+def recorded(shared_directory, build):
+    """Real deltas, for a `History`."""
+    return record(shared_directory / "recording", build.driver())
+
+
+@pytest.fixture
+def history(recorded):
+    """Two hosts' pushes on the last two days of January 2025 and on the first of February."""
+    history = History(recorded)
+    for hour in range(3, 72, 12):
+        for host in ("a", "b"):
+            history.push(host, midnight("2025-01-30") + hour * HOUR, has_loss=hour < 24)
+    return history

@@ -3,6 +3,7 @@
 import itertools
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -49,6 +50,8 @@ def assert_no_secret_in(text):
     [
         ("s3", 403, "SignatureDoesNotMatch", "AWS_SECRET_ACCESS_KEY"),
         ("s3", 404, "NoSuchBucket", "Create the bucket"),
+        ("s3", 501, "NotImplemented", "conditional writes"),
+        ("az", 409, "BlobArchived", "storage tiers"),
         ("az", 403, "AuthenticationFailed", "AZURE_STORAGE_ACCOUNT_KEY"),
     ],
 )
@@ -75,8 +78,18 @@ def test_an_agent_waits_out_an_outage_and_fails_if_its_last_push_does(daemon, ne
     assert_no_secret_in("".join(agent.log))
 
 
-def test_a_pull_asks_again_while_the_store_is_busy(network):
-    answer_with(network, 5 * "503 " + "403", "Last")
+@pytest.mark.parametrize(("status", "code"), [(400, "RequestTimeout"), (409, "OperationAborted")])
+@pytest.mark.wide
+def test_an_agent_outlasts_what_s3_says_to_try_again(daemon, network, status, code):
+    answer_with(network, status, code)
+    command, env = ["push", "--to", "s3://bucket", "--every", 3600], daemon.env | KEYS
+    with Service(*command, ready=f"{status} {code}", prefix=network.prefix, env=env) as agent:
+        assert "Trying again in" in agent.ready
+
+
+@pytest.mark.parametrize(("statuses", "code"), [(5 * "503 ", "Last"), ("400 ", "RequestTimeout")])
+def test_a_pull_asks_again_while_the_store_is_busy(network, statuses, code):
+    answer_with(network, statuses + "403", code)
     failed = network.shmprof("pull", "--from", "s3://bucket", "-o", "out", env=KEYS, status=1)
     assert "it answers 403" in failed.stderr
 
@@ -95,10 +108,13 @@ def test_pauses_double_up_to_five_minutes():
         ("s3://b", {"AWS_ENDPOINT_URL": "http://127.0.0.1:8333\r"}, "the endpoint is not a URL"),
         ("s3://b", {"AWS_ENDPOINT_URL": "http://127.0.0.1:PORT"}, "the endpoint is not a URL"),
         ("s3://b", {"AWS_REGION": "us-east-1\r"}, "$AWS_REGION has a line end"),
+        ("s3://b", {"AWS_PROFILE": "prod", "AWS_ACCESS_KEY_ID": ""}, "does not read AWS profiles"),
+        ("gs://b", {"GOOGLE_APPLICATION_CREDENTIALS": "federated"}, "type external_account"),
         ("gs://b", {"GOOGLE_SERVICE_ACCOUNT_KEY": f'{{"private_key": "{TOKEN}"}}'}, "GOOGLE_"),
     ],
 )
 def test_settings_that_cannot_work_are_one_clear_line(network, url, changes, message):
+    Path("federated").write_text(f'{{"type": "external_account", "client_secret": "{TOKEN}"}}')
     failed = network.shmprof("pull", "--from", url, "-o", "out", env=KEYS | changes, status=1)
     (line,) = failed.stderr.splitlines()
     assert message in line

@@ -159,7 +159,7 @@ def test_every_object_that_cannot_be_read_is_named(daemon, start):
     good, short, flipped, newer, empty = objects_in()
     short.write_bytes(short.read_bytes()[:-9])
     flipped.write_bytes(flipped.read_bytes().replace(b"driver", b"drivel"))
-    newer.write_bytes(newer.read_bytes().replace(b"SHMPROFD\1", b"SHMPROFD\2"))
+    newer.write_bytes(newer.read_bytes().replace(b"SHMPROFD\1", b"SHMPROFD\3"))
     empty.write_bytes(b"")
     copy = shutil.copy(good, good.with_name(good.name.replace("_host_", "_twin_")))
     backup = shutil.copy(good, f"{good}.bak")
@@ -169,7 +169,7 @@ def test_every_object_that_cannot_be_read_is_named(daemon, start):
     for path, reason in [
         (short, "cut short"),
         (flipped, "checksum"),
-        (newer, "version 2"),
+        (newer, "version 3"),
         (empty, "cut short"),
         (copy, "is a copy of"),
         (backup, "not that of a delta"),

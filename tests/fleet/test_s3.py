@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from shmprof.profile.snapshot_file import load
+from tests.soak.compaction import Soak
 from tests.soak.fleet import soak
 from tests.support.network import Network
 from tests.support.processes import calls_in
@@ -21,6 +22,20 @@ from obstore.store import from_url
 store = from_url(sys.argv[1], client_options={"allow_http": True})
 for one in store.list().collect():
     sys.stdout.buffer.write(one["path"].encode() + store.get(one["path"]).bytes())
+"""
+
+
+IN_PARTS = """
+import random, sys, tempfile
+from shmprof.fleet.objects import Objects
+from shmprof.fleet.place import Place
+objects, data = Objects(Place.parse(sys.argv[1]), writing=False), random.randbytes(33 << 20)
+with tempfile.TemporaryFile() as file:
+    file.write(data)
+    objects.put_file("large", file)
+assert objects.get_range("large", 31 << 20, 2 << 20) == data[31 << 20 :]
+objects.delete(["absent", "large"])
+assert objects.size("large") is None
 """
 
 
@@ -65,3 +80,12 @@ def test_a_listing_of_several_pages_is_read_whole_and_damage_is_named(s3, daemon
 def test_twenty_hosts_add_up_in_pull_clang_and_clickhouse_despite_kills(s3, build, here):
     kills = soak(here, build.driver("-O2", mode="--pgo"), s3, seed=0, rounds=1)
     assert kills == {"store": 1, "agent": 6, "daemon": 2, "program": 2}
+
+
+def test_a_large_pack_goes_up_in_parts(s3):
+    s3.network.run(sys.executable, "-c", IN_PARTS, f"s3://{BUCKET}/parts", env=KEYS)
+
+
+def test_compactions_that_race_and_are_killed_leave_pull_and_clickhouse_exact(s3, recorded, here):
+    kills = Soak(here, s3.network, f"s3://{BUCKET}/compacted", recorded, seed=0).run(3)
+    assert kills.total() >= 3

@@ -3,15 +3,24 @@
 import sys
 from dataclasses import replace
 
+from shmprof.control import Delta
+from shmprof.fleet.heads import decode_head
+from shmprof.fleet.identity import identify
+from shmprof.fleet.keys import start_of
+from shmprof.fleet.objects import Objects
+from shmprof.fleet.packs import Pack
+from shmprof.fleet.place import Place
+from shmprof.fleet.push import encode_objects
 from shmprof.profile.snapshot_file import encode_snapshot, load
 from shmprof.protocol import messages
 from shmprof.protocol.fields import pack
 from shmprof.protocol.losses import Loss
 from shmprof.protocol.messages import Role
 from shmprof.protocol.processes import Listing, Process
-from tests.fuzz.targets import MAP_FOLLOWS, MAX_PAGES, PAGE_SIZE
+from tests.fuzz.targets import MAP_FOLLOWS, MAX_PAGES, PAGE_SIZE, SEED_HEAD
 from tests.support.commands import PROGRAMS, run, shmprof
 from tests.support.compilers import CLANG, MAIN_VERSION
+from tests.support.fleet import compact
 from tests.support.gcc import MAIN_GCC, Gcc
 from tests.support.generator import generate
 from tests.support.go import Go
@@ -79,6 +88,31 @@ def _beside_its_map(snapshot):
     return counts + MAP_FOLLOWS + pack({"files": files, "code": code})
 
 
+def _from_store(directory, snapshot):
+    """The seeds of a store that got the snapshot on two days, and was compacted."""
+    store = directory / "store"
+    objects = Objects(Place.parse(str(store)), writing=True)
+    identify(objects, create=True)
+    for day in ("2025-01-01", "2025-01-02"):
+        delta = Delta("5" * 32, "host", replace(snapshot, taken_at=start_of(day) / 1000))
+        shared, own, _ = encode_objects(delta)
+        shared = {key: one.encode() for key, one in shared.items()}
+        for key, data in (shared | own).items():
+            objects.put(key, data)
+    compact(store=store)
+    head = objects.get(SEED_HEAD)
+    (entry,) = decode_head(head, SEED_HEAD).packs
+    file, (total,) = objects.get(entry.key), Pack(objects, entry).index.totals
+    parts = [data for key, data in own.items() if key.endswith(".delta")]
+    parts.append(file[total.start : total.start + total.size])
+    manifests = {key: data for key, data in shared.items() if "functions" not in key}
+    return {
+        "store_part": [one[24:] + MAP_FOLLOWS + pack({"objects": manifests}) for one in parts],
+        "store_head": [head[24:] + MAP_FOLLOWS + file[entry.index_at + 24 :]],
+        "store_template": [data[24:] for key, data in shared.items() if "templates" in key],
+    }
+
+
 def _squeezed(region):
     pages = [region[at : at + PAGE_SIZE].rstrip(b"\0") for at in range(0, len(region), PAGE_SIZE)]
     assert len(pages) <= MAX_PAGES
@@ -92,7 +126,7 @@ def make_seeds(directory):
     others = [gcc_snapshot, _from_python(directory), go_snapshot]
     source = snapshots[0].series[0].source
     loss = Loss(source, "damaged", 1.0, 2, (3,), "detail")
-    return {
+    return _from_store(directory, others[1]) | {
         "message": [
             messages.request(
                 Role.ATTACH, "attach", name=b"web", labels=b"a=b", size=1, modules=bytes(24)

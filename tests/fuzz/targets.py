@@ -14,6 +14,12 @@ from pathlib import Path
 
 import numpy as np
 
+from shmprof.fleet.choice import Choice
+from shmprof.fleet.heads import decode_head
+from shmprof.fleet.manifests import Manifests
+from shmprof.fleet.packs import BLOCK, Pack
+from shmprof.fleet.parts import Sum, encode_block, part_of_block, part_of_delta
+from shmprof.fleet.templates import fill_in
 from shmprof.formats.cobertura import encode_cobertura
 from shmprof.formats.export import to_coverprofile, to_gcda, to_lines, to_profdata, to_prometheus
 from shmprof.formats.functions import list_functions
@@ -45,6 +51,7 @@ from tests.support.maps import packed_map, with_map
 
 PAGE_SIZE, MAX_PAGES = 4096, 64
 MAP_FOLLOWS = b"THE MAP"
+SEED_HEAD = "v1/packs/2025-01/00000004.head"
 
 
 def message(data):
@@ -86,8 +93,48 @@ def region(data):
 
 def snapshot(data):
     """The input is the payload, since no mutation would get past the checksum."""
-    header = struct.pack("<8sIIQ", SNAPSHOT_MAGIC, 1, zlib.crc32(data), len(data))
-    _use(decode_snapshot(header + data))
+    _use(decode_snapshot(_framed(SNAPSHOT_MAGIC, data)))
+
+
+def _framed(magic, data):
+    return struct.pack("<8sIIQ", magic, 1, zlib.crc32(data), len(data)) + data
+
+
+class _Store(dict):
+    """Objects by their keys."""
+
+    def get_range(self, key, start, size):
+        return self[key][start : start + size] if key in self else None
+
+    def under(self, prefix):
+        return ()
+
+
+def store_part(data):
+    """The input is the payload of a delta or of a pack's block, and then the shared objects."""
+    payload, _, shared = data.partition(MAP_FOLLOWS)
+    fields, objects = Fields.unpack(payload), Fields.unpack(shared).map_of("objects", bytes)
+    read = part_of_block if "watches" in fields.values else part_of_delta
+    manifests, total = Manifests(_Store(objects), lambda layout: False), Sum("name")
+    for _ in range(2):
+        total.absorb(read(fields, Selector(), manifests))
+    pack(encode_block(total.to_part()))
+
+
+def store_head(data):
+    """The input is the payload of a head, and then that of its first pack's index."""
+    payload, _, index = data.partition(MAP_FOLLOWS)
+    head = decode_head(_framed(b"SHMPROFH", payload), SEED_HEAD)
+    for entry in head.packs[:1]:
+        [entry.ledger(table) for table in entry.tables]
+        file = bytes(min(entry.index_at, 1 << 20)) + _framed(BLOCK.magic, index)
+        opened = Pack(_Store({entry.key: file}), entry)
+        Choice(since=1).around([(one.day, one.first, one.last) for one in opened.index.sections])
+        list(opened.chosen(Choice()))
+
+
+def store_template(data):
+    Manifest.parse(fill_in(_framed(b"SHMPROFT", data), b"/srv"))
 
 
 def profraw(data):
@@ -155,6 +202,7 @@ TARGETS = {
     target.__name__: target
     for target in (
         *(message, manifest, region, snapshot, profraw),
+        *(store_part, store_head, store_template),
         *(llvm_map, gcc_map, go_map, gcda, gcno),
     )
 }

@@ -9,9 +9,12 @@ from pathlib import Path
 import duckdb
 
 from shmprof.fleet.choice import Choice
+from shmprof.fleet.compaction import run as compaction
+from shmprof.fleet.keys import start_of
 from shmprof.fleet.place import Place
 from shmprof.fleet.pull import pull
 from shmprof.fleet.push import Pusher
+from shmprof.fleet.queries import Query
 from tests.support.commands import SHMPROF, environment
 from tests.support.pypi import environment_with
 
@@ -26,6 +29,17 @@ def pulled(store="store", **choice):
     result = pull(Place.parse(str(store)), Choice(**choice))
     assert result.unread == 0
     return result.snapshot
+
+
+def compact(before="2100-01-01", grace=0, store="store"):
+    result = compaction.compact(Place.parse(str(store)), start_of(before), grace)
+    assert result.failures == []
+    return result
+
+
+def queried(query, store="store", **choice):
+    """In DuckDB, and without starting a command."""
+    return duckdb_rows(Query("duckdb", Place.parse(store), Choice(**choice)).render(query, 0))
 
 
 def objects_in(store="store", kind="deltas"):

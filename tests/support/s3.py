@@ -1,6 +1,7 @@
 """A real S3 server: SeaweedFS, inside a `Network`."""
 
 import json
+import sys
 
 from tests.support.conda import programs_of
 from tests.support.processes import wait_until
@@ -10,6 +11,20 @@ KEY_ID, SECRET = "AKIDSHMPROFTESTS", "secret/of+the0shmprof1tests"
 KEYS = {"AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET}
 KEYS |= {"AWS_REGION": "us-east-1", "AWS_ENDPOINT_URL": ENDPOINT}
 BUCKET = "profiles"
+
+_UPLOAD = """
+import concurrent.futures, pathlib, sys
+from obstore.store import from_url
+store, top = from_url(sys.argv[2], client_options={"allow_http": True}), pathlib.Path(sys.argv[1])
+def put(path):
+    store.put(str(path.relative_to(top)), path.read_bytes())
+with concurrent.futures.ThreadPoolExecutor(8) as pool:
+    list(pool.map(put, filter(pathlib.Path.is_file, top.rglob("*"))))
+"""
+
+
+def upload(network, directory, url):
+    network.run(sys.executable, "-c", _UPLOAD, directory, url, env=KEYS)
 
 
 class S3:

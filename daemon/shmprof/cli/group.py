@@ -7,7 +7,7 @@ import click
 COMMANDS = ["daemon", "cc", "cargo", "go", "flags", "run", "attach", "size"]
 COMMANDS += ["ps", "snapshot", "show", "export", "merge", "subtract", "forget"]
 COMMANDS += ["window", "top", "report", "affected", "doctor"]
-COMMANDS += ["serve", "push", "pull", "sql", "cursor", "completion"]
+COMMANDS += ["serve", "push", "pull", "compact", "sql", "cursor", "completion"]
 
 
 class _LazyGroup(click.Group):

@@ -7,6 +7,7 @@ from shmprof.cli.options import output_option
 from shmprof.cli.reading import save_and_warn
 from shmprof.cli.store_options import choice_options, place_option, require_extra
 from shmprof.fleet.choice import Choice
+from shmprof.fleet.keys import day_of
 from shmprof.fleet.place import Place
 from shmprof.protocol.errors import ShmprofError
 from shmprof.system.output import check_output
@@ -46,6 +47,12 @@ def command(
 
     keys = {key.strip() for value in without for key in value.split(",")}
     pulled = pull(place, choice, keys, name_unread)
+    for end, at in pulled.choice.ends.items() - choice.ends.items():
+        day = day_of(at)
+        say(
+            "warning",
+            f"{day} is compacted and can be selected only whole, so this is --{end} {day}",
+        )
     if pulled.unread and not skip_unreadable:
         raise ShmprofError(
             f"{pulled.unread} of {pulled.unread + pulled.deltas} objects cannot be read",

@@ -6,6 +6,7 @@ import click
 
 from shmprof.cli.store_options import choice_options, place_option
 from shmprof.fleet.choice import Choice
+from shmprof.fleet.keys import TABLES
 from shmprof.fleet.place import Place
 from shmprof.fleet.queries import ENGINES, QUERIES, Query, Releases
 from shmprof.protocol.source import decode_text
@@ -37,7 +38,8 @@ def command(
     """Print a query over a store's Parquet tables.
 
     They list the hottest functions, those that never ran on any host, and what changed between two
-    releases. The query holds no keys: the engine uses its own.
+    releases. `counts` and `losses` give those tables' rows, for queries of your own. The query
+    holds no keys: the engine uses its own.
 
     \b
     Example:
@@ -46,7 +48,9 @@ def command(
     """
     if query == "changed" and not (old and new and old != new):
         raise click.UsageError("`changed` needs two different releases, as --old and --new.")
-    if (old and query != "changed") or (new and query == "hottest"):
+    if (old and query != "changed") or (new and query not in ("changed", "never-run")):
         raise click.UsageError(f"`{query}` compares no releases. Select one with --label.")
+    if choice.selector.build and query in TABLES:
+        raise click.UsageError(f"`{query}` takes no --build. Join its rows with `functions`.")
     texts = (decode_text(os.fsencode(text)).strip() for text in (by, old or "", new or ""))
     click.echo(Query(engine, place, choice, Releases(*texts) if new else None).render(query, limit))

@@ -21,6 +21,8 @@ from shmprof.protocol.source import Labels, Selector
 _UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _SPAN = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_UNITS)})(?: ago)?")
 _YEAR_9999 = 253_370_764_800
+# An end of a range of time, and whether it was given as an age.
+_End = tuple[int | None, bool]
 
 
 def require_extra(*modules: str) -> None:
@@ -81,6 +83,10 @@ def parse_moment(
     return milliseconds(at)
 
 
+def _end(context: click.Context, parameter: click.Parameter, value: str | None) -> _End:
+    return parse_moment(context, parameter, value), bool(_SPAN.fullmatch((value or "").strip()))
+
+
 def choice_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add the options that select from a store, and pass them on as one `choice`."""
 
@@ -90,24 +96,27 @@ def choice_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--host", "hosts", multiple=True, metavar="H", help="Only these hosts.")
     @click.option(
         "--since",
-        callback=parse_moment,
+        callback=_end,
         metavar="T",
         help="Only pushes from then on: ISO 8601, by default in UTC, or an age such as 7d.",
     )
-    @click.option("--until", callback=parse_moment, metavar="T", help="Only pushes before then.")
+    @click.option("--until", callback=_end, metavar="T", help="Only pushes before then.")
     @functools.wraps(command)
     def choose(
         name: str | None,
         labels: Labels,
         build: str | None,
         hosts: tuple[str, ...],
-        since: int | None,
-        until: int | None,
+        since: _End,
+        until: _End,
         **rest: Any,
     ) -> None:
-        if since is not None and until is not None and since >= until:
+        (start, _), (end, _) = since, until
+        if start is not None and end is not None and start >= end:
             raise click.UsageError("--since must be before --until.")
         selector = Selector(name, labels, build=build)
-        command(choice=Choice(selector, frozenset(map(check_host, hosts)), since, until), **rest)
+        ages = frozenset(["since"] * since[1] + ["until"] * until[1])
+        choice = Choice(selector, frozenset(map(check_host, hosts)), start, end, ages)
+        command(choice=choice, **rest)
 
     return choose

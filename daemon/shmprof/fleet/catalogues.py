@@ -3,7 +3,8 @@ A series' counts as numbered functions, for the tables.
 
 What a host can tell of a build that has no map depends on the files at hand. So the numbers belong
 to a catalogue, which is a hash of the build and of its functions' names. The map itself is read
-only for a catalogue that the store lacks.
+only for a catalogue that the store lacks. Builds that share a template share their catalogue too,
+which has the build and the paths of whichever was pushed first.
 """
 
 import hashlib
@@ -11,11 +12,12 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shmprof.fleet.templates import Filling, cut_out
 from shmprof.formats.functions import list_functions
 from shmprof.languages.table import counts_code
 from shmprof.mapping.identity import Identified, identify
@@ -27,7 +29,7 @@ from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.fields import pack
 from shmprof.protocol.losses import Loss, LossKind
-from shmprof.protocol.manifest import Layout
+from shmprof.protocol.manifest import Layout, Manifest
 
 log = logging.getLogger(__name__)
 
@@ -51,13 +53,27 @@ class Catalogue:
 
 @dataclass(frozen=True)
 class Counts:
-    """Three columns. Function 0 is the module itself, and counts the processes that loaded it."""
+    """
+    Three columns. Function 0 is the module itself, and counts the processes that loaded it. With a
+    `folder`, which ends in a slash, other builds may share the catalogue.
+    """
 
     series: Series
     catalogue: Catalogue
     functions: Indices
     counters: Indices
     counts: Indices
+    folder: str = ""
+
+
+@dataclass
+class Listing:
+    """`fillings` has the builds that have a template, and `templates` has those by their hash."""
+
+    counted: list[Counts] = field(default_factory=list)
+    unlisted: list[Loss] = field(default_factory=list)
+    fillings: dict[str, Filling] = field(default_factory=dict)
+    templates: dict[str, bytes] = field(default_factory=dict)
 
 
 def as_text(name: str) -> str:
@@ -85,48 +101,61 @@ def _cause_of(error: Exception) -> str:
     return error.cause if isinstance(error, ShmprofError) else f"unreadable ({error!r})"
 
 
-def count_functions(snapshot: Snapshot, binaries: Sequence[str]) -> tuple[list[Counts], list[Loss]]:
+def count_functions(snapshot: Snapshot, binaries: Sequence[str]) -> Listing:
     """A series whose functions cannot be listed here becomes a loss."""
     by_build: defaultdict[str, list[Series]] = defaultdict(list)
     for series in snapshot.series:
         if counts_code(series):
             by_build[series.layout.build].append(series)
-    counted: list[Counts] = []
-    losses: list[Loss] = []
+    listing = Listing()
     for own in by_build.values():
         try:
-            counted += list(_count_build(replace(snapshot, series=tuple(own)), binaries))
+            narrowed = replace(snapshot, series=tuple(own))
+            listing.counted += list(_count_build(narrowed, binaries, listing))
         # A manifest is a client's word, and a delta that cannot be pushed holds up all later ones.
         except Exception as error:
             cause = _cause_of(error)
-            losses += [
+            listing.unlisted += [
                 Loss(one.source, LossKind.UNLISTED, snapshot.taken_at, detail=cause) for one in own
             ]
-    return counted, losses
+    return listing
 
 
-def _count_build(snapshot: Snapshot, binaries: Sequence[str]) -> Iterator[Counts]:
+def _filling(manifest: Manifest, listed: Functions, listing: Listing) -> Filling | None:
+    build, folder = manifest.layout.build, listed.folder
+    is_new = build not in listing.fillings and folder and listed.file.startswith(f"{folder}/")
+    if is_new and (found := cut_out(manifest, os.fsencode(folder))):
+        listing.fillings[build], listing.templates[found[0].template] = found
+    return listing.fillings.get(build)
+
+
+def _count_build(snapshot: Snapshot, binaries: Sequence[str], listing: Listing) -> Iterator[Counts]:
     known: dict[str, Catalogue] = {}
     for series, listed in zip(snapshot.series, list_functions(snapshot, binaries), strict=True):
         if not listed.is_readable:
             raise ShmprofError(listed.kind)
+        filling = _filling(snapshot.manifests[series.layout.build], listed, listing)
         if not listed.names:
             continue
         symbols, totals = listed.by_number()
-        catalogue = _catalogue(series, listed, symbols)
+        catalogue = _catalogue(series, listed, symbols, filling)
         catalogue = known.setdefault(catalogue.id, catalogue)
         has_run = last_runs(listed, series, snapshot.taken_at) > 0
         if listed.counters:
             _, lengths, words = listed.counters()
             counts = np.minimum(words, np.uint64(_LARGEST)).astype(np.int64)
-            yield _numbered(series, catalogue, lengths, counts, has_run)
         else:
             counts = np.array([min(max(count, 0), _LARGEST) for count in totals])
-            yield _numbered(series, catalogue, np.ones_like(counts), counts, has_run)
+            lengths = np.ones_like(counts)
+        numbered = _numbered(series, catalogue, lengths, counts, has_run)
+        yield replace(numbered, folder=f"{listed.folder}/") if filling else numbered
 
 
-def _catalogue(series: Series, listed: Functions, symbols: list[str]) -> Catalogue:
-    told = [_EDITION, series.layout.build, listed.measure, *map(as_text, [listed.file, *symbols])]
+def _catalogue(
+    series: Series, listed: Functions, symbols: list[str], filling: Filling | None
+) -> Catalogue:
+    module, file = (filling.template, "") if filling else (series.layout.build, listed.file)
+    told = [_EDITION, module, listed.measure, *map(as_text, [file, *symbols])]
     key = hashlib.sha256(pack(told)).hexdigest()[:32]
     repeats = not listed.is_set_once(series.layout)
     return Catalogue(

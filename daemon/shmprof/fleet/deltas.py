@@ -1,37 +1,55 @@
 """A delta becomes one object per process name, so that one service can be read by itself."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from shmprof.control import Delta
 from shmprof.fleet.keys import Stamp, milliseconds, token
+from shmprof.fleet.manifests import filling_fields
+from shmprof.fleet.templates import Filling
 from shmprof.profile.encoding import encode_series
 from shmprof.profile.frame import Frame
 from shmprof.protocol.errors import MalformedError
 from shmprof.protocol.fields import Fields
 
-_FRAME = Frame(b"SHMPROFD", 1, "delta")
+# Only a delta that refers to templates has version 2, so the first release reads all others.
+_FRAME = Frame(b"SHMPROFD", 2, "delta")
+_FIRST_FRAME = _FRAME._replace(version=1)
 
 
 def stamp_of(delta: Delta) -> Stamp:
     return Stamp(milliseconds(delta.snapshot.taken_at), token(delta.host), delta.id)
 
 
-def encode_delta(delta: Delta) -> Iterator[tuple[str, bytes]]:
-    """Yield keys and objects. They depend only on the delta, so a retry writes the same."""
+def encode_delta(
+    delta: Delta, fillings: Mapping[str, Filling] | None = None
+) -> Iterator[tuple[str, bytes]]:
+    """
+    Yield keys and objects. They depend only on the delta, so a retry writes the same. `fillings`
+    has the builds whose manifests the store gets as templates.
+    """
     snapshot = delta.snapshot
     parts: defaultdict[str, dict[str, list[Any]]] = defaultdict(
         lambda: {"series": [], "losses": []}
     )
+    folders: defaultdict[str, dict[bytes, int]] = defaultdict(dict)
     for series in snapshot.series:
-        parts[series.source.name]["series"].append(encode_series(series))
+        name, filling = series.source.name, (fillings or {}).get(series.layout.build)
+        parts[name]["series"].append(encode_series(series) | filling_fields(filling, folders[name]))
     for loss in snapshot.losses:
         parts[loss.source.name]["losses"].append(loss.to_fields())
-    head = {"id": delta.id, "host": delta.host}
+    head = {"id": delta.id, "host": delta.host, "looks_again": True}
     times = {"started_at": snapshot.started_at, "taken_at": snapshot.taken_at}
     for name, part in parts.items():
-        yield stamp_of(delta).delta(name), _FRAME.encode(head | times | {"name": name} | part)
+        own = {"name": name} | ({"folders": list(folders[name])} if folders[name] else {})
+        frame = _FRAME if folders[name] else _FIRST_FRAME
+        yield stamp_of(delta).delta(name), frame.encode(head | times | own | part)
+
+
+def is_from_old_agent(delta: Fields) -> bool:
+    """Such an agent assumes for as long as it runs that a manifest, once uploaded, is there."""
+    return not delta.optional("looks_again", bool)
 
 
 def open_delta(key: str, data: bytes) -> Fields:

@@ -24,6 +24,11 @@ _KEYS = {
     "azure": "AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY",
     "directory": "the directory's permissions",
 }
+_PASSING_STATUSES = {408, 429, *range(500, 600)} - {501, 505}
+# S3 and GCS give these with 400 or 409. Any other 409, such as Azure's for a blob that is archived
+# or immutable, lasts until somebody acts.
+_PASSING_CODES = {"RequestTimeout", "IncompleteBody"}
+_PASSING_CODES |= {"OperationAborted", "ConditionalRequestConflict"}
 
 
 class StoreError(ShmprofError):
@@ -32,6 +37,10 @@ class StoreError(ShmprofError):
 
 class UnreachableError(ShmprofError):
     """A store cannot answer now, and may do so later."""
+
+
+class HiccupError(UnreachableError):
+    """One request has failed in a way that obstore does not retry, and the next may well work."""
 
 
 def _settings(named: re.Pattern[str]) -> dict[str, str]:
@@ -67,11 +76,19 @@ def explain(place: Place, doing: str, error: BaseException) -> ShmprofError:
         number = int(status[1] or status[2])
         code = re.search(r"<Code>(\w{1,64})</Code>", text)
         cause = f"{start}: it answers {number}" + (f" {without_secrets(code[1])}" if code else "")
-        if number in (408, 409, 429) or number >= 500:
+        if number in (400, 409) and code and code[1] in _PASSING_CODES:
+            return HiccupError(cause, "Try again later.")
+        if number in _PASSING_STATUSES:
             return UnreachableError(cause, "Try again later.")
+        if number in (501, 505):
+            needs = "Use a server that has conditional writes (If-None-Match), or upgrade this one."
+            return StoreError(cause, needs)
+        if number == 409:
+            return StoreError(cause, "Check the bucket's state, and its locks and storage tiers.")
         if number == 404:
             return StoreError(cause, "Create the bucket, or correct its name.")
-        return StoreError(cause, f"{check_keys} They must allow listing, reading and writing.")
+        rights = "deleting" if doing.startswith("delete") else "listing, reading and writing"
+        return StoreError(cause, f"{check_keys} They must allow {rights}.")
     summary, _, details = text.partition("\n\nDebug source:")
     if place.service == "directory":
         found = re.search(r"([A-Z][a-z /]+) \(os error \d+\)", summary)

@@ -1,21 +1,36 @@
 """The keys of a store's objects, as docs/store.md describes them."""
 
+import calendar
 import contextlib
 import hashlib
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
 LAYOUT_VERSION = 1
 IDENTITY = "shmprof-store.json"
 ROOT = f"v{LAYOUT_VERSION}"
 DELTAS = f"{ROOT}/deltas"
+PACKS = f"{ROOT}/packs"
+DROPPED = f"{ROOT}/dropped"
+SHARED = tuple(f"{ROOT}/{kind}" for kind in ("manifests", "templates", "functions"))
+TABLES = ("counts", "losses")
+DAY = 86_400_000
+
+# The first release's readers fail on these, and so give no totals that lack the packs. On S3 the
+# first is listed after the deltas beside it. No query of ours matches the second, which has no `_`.
+DELTAS_NOTICE = "upgrade-shmprof-to-read-this-compacted-day.do-not-delete.delta"
+TABLES_NOTICE = "this-day-is-compacted.print-the-query-again-with-a-newer-shmprof.parquet"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _DELTA = re.compile(
     rf"{DELTAS}/(\d{{4}}-\d\d-\d\d)/([^/]+)/(\d{{6}}\.\d{{3}})_([^/_]+)_([0-9a-f]{{32}})\.delta"
+)
+_TABLE = re.compile(
+    rf"{ROOT}/(?:{'|'.join(TABLES)})/day=(\d{{4}}-\d\d-\d\d)()/"
+    r"(\d{6}\.\d{3})_([^/_]+)_([0-9a-f]{32})\.parquet"
 )
 
 
@@ -34,16 +49,59 @@ def day_of(at: int) -> str:
     return (_EPOCH + at * _MILLISECOND).date().isoformat()
 
 
+def is_day(text: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return date.fromisoformat(text).isoformat() == text
+    return False
+
+
+def start_of(day: str) -> int:
+    return (datetime.fromisoformat(f"{day}T00Z") - _EPOCH) // _MILLISECOND
+
+
+def month_of(day: str) -> str:
+    return day[:7]
+
+
+def last_day_of(period: str) -> str:
+    """A period is a day or a month."""
+    if period != month_of(period):
+        return period
+    return f"{period}-{calendar.monthrange(int(period[:4]), int(period[5:]))[1]}"
+
+
 def end_of_first(days: Iterable[str]) -> float:
     """In seconds. A name that is no day's is passed over."""
-    for day in sorted(days):
-        with contextlib.suppress(ValueError):
-            return datetime.strptime(day, "%Y-%m-%d").replace(tzinfo=UTC).timestamp() + 86400
-    return 0.0
+    first = min(filter(is_day, days), default=None)
+    return (start_of(first) + DAY) / 1000 if first else 0.0
 
 
 def manifest(build: str) -> str:
     return f"{ROOT}/manifests/{build}"
+
+
+def template(digest: str) -> str:
+    return f"{ROOT}/templates/{digest}"
+
+
+def partition(table: str, day: str) -> str:
+    return f"{ROOT}/{table}/day={day}"
+
+
+def is_shared(key: str) -> bool:
+    return bool(re.fullmatch(rf"({'|'.join(SHARED)})/[0-9a-f]{{32}}(\.parquet)?", key))
+
+
+def dropped(key: str, at: int) -> str:
+    return f"{DROPPED}/{at}_{key.removeprefix(f'{ROOT}/').replace('/', '_')}"
+
+
+def before_drop(key: str) -> tuple[str, int] | None:
+    """The key that a dropped object had, and when it was dropped."""
+    found = re.fullmatch(rf"{DROPPED}/(\d{{1,15}})_([a-z]+)_([\w.]+)", key)
+    if found and is_shared(own := f"{ROOT}/{found[2]}/{found[3]}"):
+        return own, int(found[1])
+    return None
 
 
 def functions(catalogue: str) -> str:
@@ -65,11 +123,12 @@ class Stamp(NamedTuple):
         return f"{DELTAS}/{day_of(self.at)}/{token(name)}/{self._stem()}.delta"
 
     def table(self, table: str) -> str:
-        return f"{ROOT}/{table}/day={day_of(self.at)}/{self._stem()}.parquet"
+        return f"{partition(table, day_of(self.at))}/{self._stem()}.parquet"
 
     @classmethod
     def of_key(cls, key: str) -> "Stamp | None":
-        if not (found := _DELTA.fullmatch(key)):
+        """For a delta's or a table's object, as a host has pushed it."""
+        if not (found := _DELTA.fullmatch(key) or _TABLE.fullmatch(key)):
             return None
         try:
             moment = datetime.fromisoformat(f"{found[1]}T{found[3]}Z")

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,10 +17,12 @@ from shmprof.fleet.identity import identify
 from shmprof.fleet.objects import Objects, in_parallel
 from shmprof.fleet.place import Place
 from shmprof.protocol.errors import ShmprofError
+from shmprof.protocol.losses import Loss
 
 log = logging.getLogger(__name__)
 
-_MOST_REMEMBERED = 100_000
+# An object that a delta refers to stays for as long as the delta, and only whole days expire.
+_TRUSTED_SECONDS = 86400
 
 
 @dataclass
@@ -29,7 +32,7 @@ class Pushed:
     size: int = 0
 
 
-class _Shared(NamedTuple):
+class Shared(NamedTuple):
     """An object that another host may have uploaded. `size` is None if it can differ by host."""
 
     encode: Callable[[], bytes]
@@ -52,7 +55,7 @@ class Pusher:
         self._host = host
         self._binaries = binaries
         self._cursor = ""
-        self._present: set[str] = set()
+        self._used_at: dict[str, float] = {}  # when the last delta that refers to a key was cut
         self._pushed = Pushed()
 
     def push(self) -> Pushed:
@@ -77,26 +80,15 @@ class Pusher:
             with contextlib.suppress(ShmprofError):
                 collector.hold(str(self.place))
             raise
-        if cursor != self._cursor or len(self._present) > _MOST_REMEMBERED:
-            self._cursor, self._present = cursor, set()
+        if cursor != self._cursor:
+            self._cursor, self._used_at = cursor, {}
+        recent = time.time() - _TRUSTED_SECONDS
+        self._used_at = {key: at for key, at in self._used_at.items() if at > recent}
         return objects
 
     def _upload(self, objects: Objects, delta: Delta) -> None:
         """Upload manifests and catalogues before the objects that refer to them."""
-        snapshot, stamp = delta.snapshot, stamp_of(delta)
-        counted, unlisted = count_functions(snapshot, self._binaries)
-        shared = {
-            keys.manifest(build): _Shared(partial(bytes, manifest.data), len(manifest.data))
-            for build, manifest in snapshot.manifests.items()
-        }
-        for one in counted:
-            encode = partial(tables.encode_functions, one.catalogue)
-            shared[keys.functions(one.catalogue.id)] = _Shared(encode, None)
-        own = dict(encode_delta(delta))
-        if counted:
-            own[stamp.table("counts")] = tables.encode_counts(delta, counted)
-        if losses := [*snapshot.losses, *unlisted]:
-            own[stamp.table("losses")] = tables.encode_losses(delta, losses)
+        shared, own, unlisted = encode_objects(delta, self._binaries)
 
         def put_once(key: str) -> int:
             """Upload the object if it is missing or truncated, and return the bytes sent."""
@@ -106,11 +98,36 @@ class Pusher:
             objects.put(key, data := shared[key].encode())
             return len(data)
 
-        sent = list(filter(None, in_parallel(put_once, shared.keys() - self._present)))
-        self._present.update(shared)
+        unsure = shared.keys() - self._used_at.keys()
+        sent = list(filter(None, in_parallel(put_once, unsure)))
         in_parallel(lambda key: objects.put(key, own[key]), own)
+        # `compact` may have dropped one of them as unused before the delta arrived.
+        if unsure and any(objects.under(keys.DROPPED)):
+            sent += filter(None, in_parallel(put_once, unsure))
+        self._used_at |= dict.fromkeys(shared, delta.snapshot.taken_at)
         for loss in unlisted:
             log.warning("%s is in no table, since it is %s", loss.source, loss.detail)
-        self._pushed.series += len(snapshot.series)
+        self._pushed.series += len(delta.snapshot.series)
         self._pushed.objects += len(sent) + len(own)
         self._pushed.size += sum(sent) + sum(map(len, own.values()))
+
+
+def encode_objects(
+    delta: Delta, binaries: Sequence[str] = ()
+) -> tuple[dict[str, Shared], dict[str, bytes], list[Loss]]:
+    """By key, the objects that a delta refers to and its own. Then the series in no table."""
+    snapshot, stamp = delta.snapshot, stamp_of(delta)
+    listing = count_functions(snapshot, binaries)
+    fixed = {keys.template(digest): data for digest, data in listing.templates.items()}
+    for build in snapshot.manifests.keys() - listing.fillings.keys():
+        fixed[keys.manifest(build)] = snapshot.manifests[build].data
+    shared = {key: Shared(partial(bytes, data), len(data)) for key, data in fixed.items()}
+    for one in listing.counted:
+        encode = partial(tables.encode_functions, one.catalogue)
+        shared[keys.functions(one.catalogue.id)] = Shared(encode, None)
+    own = dict(encode_delta(delta, listing.fillings))
+    if listing.counted:
+        own[stamp.table("counts")] = tables.encode_counts(delta, listing.counted)
+    if losses := [*snapshot.losses, *listing.unlisted]:
+        own[stamp.table("losses")] = tables.encode_losses(delta, losses)
+    return shared, own, listing.unlisted

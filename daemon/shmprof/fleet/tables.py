@@ -26,6 +26,8 @@ _ORIGIN = [
 _NUMBERS = [("function", pa.int32()), ("counter", pa.int32()), ("count", pa.int64())]
 _SERIES = [*_ORIGIN, ("catalogue", pa.string())]
 _TIMES = [(name, pa.timestamp("ms", tz="UTC")) for name in ("started_at", "attached_at")]
+_PLACE = [("build", pa.string()), ("folder", pa.string())]
+_COUNTS = _SERIES + _NUMBERS + _TIMES + _PLACE
 _LOSSES = [*_ORIGIN, ("kind", pa.string()), ("times", pa.int64()), ("detail", pa.string())]
 _FUNCTIONS = [("catalogue", pa.string()), ("function", pa.int32())] + [
     (name, pa.string())
@@ -45,10 +47,18 @@ def _schema(columns: list[tuple[str, Any]]) -> Any:
     return pa.schema(fields, metadata={"shmprof.version": str(keys.LAYOUT_VERSION)})
 
 
+SCHEMAS = {"counts": _schema(_COUNTS), "losses": _schema(_LOSSES)}
+LEDGER = _schema([_ORIGIN[0], ("delta", pa.string()), ("pack", pa.string())])
+
+
+def open_writer(file: Any, schema: Any) -> Any:
+    return parquet.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True)
+
+
 def _encode(columns: list[tuple[str, Any]], batches: Iterable[Sequence[Any]]) -> bytes:
     """Each batch is a sequence of columns."""
     schema, file = _schema(columns), pa.BufferOutputStream()
-    with parquet.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as out:
+    with open_writer(file, schema) as out:
         for batch in batches:
             out.write_table(pa.table(list(batch), schema=schema))
     return bytes(file.getvalue())
@@ -80,8 +90,10 @@ def encode_counts(delta: Delta, counted: Sequence[Counts]) -> bytes:
     rows, start = [], keys.milliseconds(delta.snapshot.started_at or 0.0)
     for one in counted:
         times = start, keys.milliseconds(one.series.since)
-        rows.append((*_origin(delta, one.series.source), one.catalogue.id, *times))
-    series = pa.table(list(map(list, zip(*rows, strict=True))), schema=_schema(_SERIES + _TIMES))
+        place = one.series.layout.build if one.folder else "", as_text(one.folder)
+        rows.append((*_origin(delta, one.series.source), one.catalogue.id, *times, *place))
+    schema = _schema(_SERIES + _TIMES + _PLACE)
+    series = pa.table(list(map(list, zip(*rows, strict=True))), schema=schema)
     owners = np.repeat(np.arange(len(counted)), [len(one.counts) for one in counted])
     parts = zip(*((one.functions, one.counters, one.counts) for one in counted), strict=True)
     numbers = list(map(np.concatenate, parts))
@@ -89,10 +101,10 @@ def encode_counts(delta: Delta, counted: Sequence[Counts]) -> bytes:
     def batches() -> Iterator[list[Any]]:
         for start in range(0, len(owners), _BATCH):
             batch = slice(start, start + _BATCH)
-            *origin, started_at, attached_at = series.take(owners[batch]).columns
-            yield [*origin, *(column[batch] for column in numbers), started_at, attached_at]
+            own, middle = series.take(owners[batch]).columns, len(_SERIES)
+            yield [*own[:middle], *(column[batch] for column in numbers), *own[middle:]]
 
-    return _encode(_SERIES + _NUMBERS + _TIMES, batches())
+    return _encode(_COUNTS, batches())
 
 
 def encode_losses(delta: Delta, losses: Sequence[Loss]) -> bytes:

@@ -81,7 +81,8 @@ class Functions:
     if that code ran.
 
     An interpreter's series have its `runtime`, and each but its own has the one `file` that holds
-    all its functions. A named counter's has the `metric`, which stands as its only function.
+    all its functions. If its manifest has the directory of that file's project, that is `folder`.
+    A named counter's has the `metric`, which stands as its only function.
     """
 
     kind: str
@@ -97,6 +98,7 @@ class Functions:
     may_inline: bool = False  # the compiler may have done that without leaving any trace
     runtime: str = ""
     file: str = ""
+    folder: str = ""
     metric: Metric | None = None
 
     @classmethod

@@ -1,32 +1,35 @@
 , loads AS (
     -- Files from before these columns were added have NULL or 0 in them.
-    SELECT catalogue, name, host, CAST(labels AS String) AS label_text,
+    SELECT catalogue, build AS own_build, folder, name, host, CAST(labels AS String) AS label_text,
         min(coalesce(nullIf($to_number(attached_at), 0), $to_number(taken_at))) AS loaded_at,
         min(coalesce($to_number(started_at), 0)) AS first_start
-    FROM $loads
-    WHERE "function" = 0 AND $chosen_on_any_day
-    GROUP BY catalogue, name, host, label_text
+    FROM $counts AS counts
+    WHERE "function" = 0
+    GROUP BY catalogue, own_build, folder, name, host, label_text
 ), deployed AS (
-    SELECT catalogue, name, label_text, min(loaded_at) AS first_at, max(has_expired) AS lacks_past
+    SELECT catalogue, own_build, folder, name, label_text, min(loaded_at) AS first_at,
+        max(has_expired) AS lacks_past
     FROM (
         SELECT *, loaded_at < min(first_start) OVER (PARTITION BY name, host) AS has_expired
         FROM loads
     ) AS by_host
-    GROUP BY catalogue, name, label_text
+    GROUP BY catalogue, own_build, folder, name, label_text
 ), versions AS (
     -- A binary is a release by itself. Scripts are deployed together, to one directory.
-    SELECT d.catalogue AS module, d.name AS program, d.lacks_past AS lacks_past,
-        f.project_path AS place, f.version AS version,
-        CASE WHEN f.build_id = '' THEN d.label_text || f.top ELSE f.build END AS deployment,
-        min(d.first_at) OVER (PARTITION BY f.build) AS built_at
-    FROM deployed AS d
+    SELECT loaded.catalogue || loaded.own_build AS module, loaded.name AS program,
+        loaded.lacks_past AS lacks_past, f.project_path AS place, f.version AS version,
+        CASE WHEN f.build_id <> '' THEN f.build
+            ELSE loaded.label_text || coalesce(nullIf(loaded.folder, ''), f.top) END AS deployment,
+        min(loaded.first_at) OVER (PARTITION BY coalesce(nullIf(loaded.own_build, ''), f.build))
+            AS built_at
+    FROM deployed AS loaded
     JOIN (
-        SELECT DISTINCT catalogue, build, build_id, coalesce(project_path, '') AS project_path,
+        SELECT DISTINCT catalogue, build, build_id, project_path,
             substring(definition, 1, 12) AS version,
-            coalesce(substring(source_path, 1, length(source_path) - length(project_path)), '') AS top
+            substring(source_path, 1, length(source_path) - length(project_path)) AS top
         FROM $functions AS f
-        WHERE $built
-    ) AS f ON replace(f.catalogue, '-unused', '') = d.catalogue
+    ) AS f ON replace(f.catalogue, '-unused', '') = loaded.catalogue
+    WHERE $built
 ), dated AS (
     SELECT *, place = '' OR max(built_at) OVER (PARTITION BY program, place, version)
         = max(built_at) OVER (PARTITION BY program, place) AS is_newest

@@ -67,7 +67,7 @@ class Reader(Language):
         measure = "calls" if module.is_counted else "ran"
         listed = Functions.of(runtime, measure, names, counts, locate=lambda: _locate(module))
         owners = functools.partial(slot_owners, manifest, list(module.calls))
-        return replace(listed, owners=owners, runtime=runtime, file=module.path)
+        return replace(listed, owners=owners, runtime=runtime, file=module.path, folder=module.top)
 
     @staticmethod
     def why_unmeasured(snapshot: Snapshot) -> ShmprofError | None:
