@@ -102,7 +102,7 @@ def test_a_bad_setting_is_named(text, words):
 def test_a_daemons_config_of_the_same_name_is_no_fault():
     text = (ROOT / "deploy/shmprof.toml").read_text()
     write("shmprof.toml", 'backing = "file"\n' * ("\nbacking" not in text) + text)
-    assert with_settings(PathRules()) == (PathRules([], [], markers=True), 0)
+    assert with_settings(PathRules()) == (PathRules([], [], markers=True, conventions=True), 0)
 
 
 def test_the_nearest_settings_are_taken_and_bring_in_no_dependency(here, monkeypatch):

@@ -170,7 +170,8 @@ def path_options(command: Callable[..., None]) -> Callable[..., None]:
     def with_rules(**given: Any) -> None:
         from shmprof.mapping.rules import PathRules
 
-        own = {field.name: given.pop(field.name) for field in dataclasses.fields(PathRules)}
+        names = given.keys() & {field.name for field in dataclasses.fields(PathRules)}
+        own = {name: given.pop(name) for name in names}
         command(rules=PathRules(**own), **given)
 
     return with_rules

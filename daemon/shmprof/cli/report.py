@@ -1,6 +1,7 @@
 """`shmprof report`"""
 
 import json
+from dataclasses import replace
 
 import click
 
@@ -8,7 +9,7 @@ from shmprof.cli.colours import paint
 from shmprof.cli.main import say
 from shmprof.cli.options import binary_option, json_option, path_options, select_options
 from shmprof.cli.reading import read_snapshot, require_counts
-from shmprof.cli.settings import as_percent, with_settings
+from shmprof.cli.settings import A_MINIMUM, Minimum, as_minimum, with_settings
 from shmprof.cli.store_options import parse_moment
 from shmprof.mapping.rules import PathRules
 from shmprof.protocol.source import Selector
@@ -17,10 +18,12 @@ from shmprof.system.output import check_directory
 from shmprof.system.times import moment
 
 
-def _percent(context: click.Context, parameter: click.Parameter, value: str | None) -> float | None:
-    if value is not None and as_percent(value) is None:
-        raise click.BadParameter("give a percentage from 0 to 100, such as 87.5")
-    return as_percent(value)
+def _minimum(
+    context: click.Context, parameter: click.Parameter, value: str | None
+) -> Minimum | None:
+    if value is not None and as_minimum(value) is None:
+        raise click.BadParameter(f"give {A_MINIMUM}")
+    return as_minimum(value)
 
 
 @click.command("report")
@@ -52,9 +55,10 @@ def _percent(context: click.Context, parameter: click.Parameter, value: str | No
 )
 @click.option(
     "--fail-under",
-    callback=_percent,
+    callback=_minimum,
     metavar="PERCENT",
-    help="Fail if fewer of the lines, or of the changed lines, have run.",
+    help="Fail if fewer of the lines, or of the changed lines, have run. "
+    "With coveragepy for PERCENT, go by coverage.py's own fail_under and total.",
 )
 @click.option("--strict", is_flag=True, help="Fail if any count is missing or inexact.")
 @binary_option
@@ -71,7 +75,7 @@ def command(
     markdown: bool,
     html: str | None,
     no_windows: bool,
-    fail_under: float | None,
+    fail_under: Minimum | None,
     strict: bool,
     binaries: tuple[str, ...],
     rules: PathRules,
@@ -96,6 +100,7 @@ def command(
     if markdown and as_json:
         raise click.UsageError("Give --json or --markdown, not both.")
     rules, usual_minimum = with_settings(rules)
+    rules = replace(rules, lists_all=never_run or diff is not None)
     fail_under = usual_minimum if fail_under is None and not never_run else fail_under
     if html is not None:
         check_directory(html)
@@ -130,10 +135,16 @@ def command(
         closing = [PRECISION] * bool(functions)
 
     failures = list(gate.incomplete(report.heading.remarks) if strict else ())
-    if change:
+    totals = reading.stock_totals()
+    if isinstance(fail_under, str):
+        total = gate.total_with_minimum(totals, fail_under)
+        failures += change.failures(total.minimum) if change else gate.too_low(total)
+    elif change:
         failures += change.failures(fail_under)
     else:
         failures += gate.too_few_lines(report.total.lines, fail_under)
+    if not rules.lists_all:  # which lists files that the tools would not
+        report = replace(report, stock_totals=totals)
 
     if change:
         from shmprof.report.diff_text import diff_lines

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from shmprof.languages.table import LANGUAGES
 from shmprof.mapping.rules import PathRules, ProjectGlob
 from shmprof.protocol.errors import ShmprofError
 from shmprof.system.texts import decode_edited, git_top, read_text
@@ -14,14 +15,22 @@ _KEYS = ("include", "exclude", "fail-under", "markers")
 _REMEDY = "docs/sources.md lists the settings."
 
 
-def as_percent(value: object) -> float | None:
+# A percentage, or the name of a stock tool's format for the minimum in that tool's settings.
+Minimum = float | str
+_TOOLS = [entry.native for entry in LANGUAGES.values() if entry.has_minimum]
+A_MINIMUM = " or ".join(["a percentage from 0 to 100", *_TOOLS])
+
+
+def as_minimum(value: object) -> Minimum | None:
+    if isinstance(value, str) and value in _TOOLS:
+        return value
     with contextlib.suppress(ValueError):
         if 0 <= (percent := float(str(value).strip().removesuffix("%"))) <= 100:
             return percent
     return None
 
 
-def with_settings(rules: PathRules) -> tuple[PathRules, float | None]:
+def with_settings(rules: PathRules) -> tuple[PathRules, Minimum | None]:
     """The rules with the project's settings for what they leave open, and its `fail-under`."""
     path, settings = next(filter(None, map(_load, _directories(rules.root))), ("", {}))
 
@@ -37,13 +46,14 @@ def with_settings(rules: PathRules) -> tuple[PathRules, float | None]:
     include, exclude, markers = globs("include"), globs("exclude"), settings.get("markers", True)
     if not isinstance(markers, bool):
         raise refuse("markers", "true or false")
-    if (fail_under := as_percent(settings.get("fail-under", 0))) is None:
-        raise refuse("fail-under", "a percentage from 0 to 100")
+    if (fail_under := as_minimum(settings.get("fail-under", 0))) is None:
+        raise refuse("fail-under", A_MINIMUM)
     merged = dataclasses.replace(
         rules,
         include=rules.include or include,
         exclude=rules.exclude or exclude,
         markers=markers if rules.markers is None else rules.markers,
+        conventions=True,
     )
     return merged, fail_under
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from shmprof.languages.base import Language
 from shmprof.languages.notes import remarks_on
-from shmprof.languages.table import by_language
+from shmprof.languages.table import LANGUAGES, by_language
 from shmprof.mapping.assembly import Assembly, DamagedMapsError
 from shmprof.mapping.build_map import BuildMap, Release, Unmapped
+from shmprof.mapping.conventions import StockTotal
 from shmprof.mapping.coverage import Coverage
 from shmprof.mapping.finder import Finder
 from shmprof.mapping.last_runs import Timer
@@ -42,6 +43,11 @@ class Reading:
     assembly: Assembly
     languages: list[Language]
 
+    def stock_totals(self) -> dict[str, StockTotal]:
+        """By the name of each tool's format."""
+        totals = {one.snapshot.series[0].layout.format: one.stock_total() for one in self.languages}
+        return {LANGUAGES[name].native: total for name, total in totals.items() if total}
+
 
 def read_coverage(
     snapshot: Snapshot,
@@ -59,6 +65,7 @@ def read_coverage(
     found = [one for language in languages for one in language.maps()]
     maps = [one for one in found if isinstance(one, BuildMap)]
     unmapped = [one for one in found if isinstance(one, Unmapped)]
+    conventions = list(filter(None, (one.conventions(rules) for one in languages)))
     timer = _timer(snapshot, languages) if with_past else None
     while True:
         if unmapped and not any(one.series for one in maps):
@@ -66,7 +73,7 @@ def read_coverage(
                 unmapped, key=lambda one: (one.is_expected, -one.series.since)
             )
             raise NoLinesError(error.cause, error.remedy) if is_expected else error
-        selection = Selection(maps, rules)
+        selection = Selection(maps, rules, conventions)
         try:
             assembly = Assembly(selection, timer)
             break

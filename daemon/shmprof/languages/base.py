@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from shmprof.elf.binary import Binary
 from shmprof.mapping.build_map import BuildMap, Unmapped
+from shmprof.mapping.conventions import Conventions, StockTotal
 from shmprof.mapping.coverage import FileCoverage
 from shmprof.mapping.finder import Finder
 from shmprof.mapping.listing import Functions
@@ -55,10 +56,18 @@ class Language:
         """Those of all its builds, and of the finder's files that never ran."""
         return ()
 
+    def conventions(self, rules: PathRules) -> Conventions | None:
+        """From the project's settings for its stock tool. It is asked after `maps`."""
+        return None
+
     def complete(
         self, selection: "Selection", files: dict[str, FileCoverage], remarks: Remarks
     ) -> None:
         """After the maps have been counted, add the files that none has, and what qualifies all."""
+
+    def stock_total(self) -> StockTotal | None:
+        """After `complete`, if it has conventions."""
+        return None
 
     def out_of_scope(self, selection: "Selection") -> Callable[[str], bool]:
         """A test for the paths of its own source files that no process was asked to measure."""

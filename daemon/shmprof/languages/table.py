@@ -32,7 +32,8 @@ class Entry(NamedTuple):
     Syntax called `Text`. `native` is the format of export that holds all that it counts, and has
     that `shape`. A stock program writes files with that `suffix` and `magic` number. `check` is the
     word that scripts know the doctor's finding on its map by. Unless it `counts_code`, it counts a
-    program's own figures. With `is_script`, each source file is a build.
+    program's own figures. With `is_script`, each source file is a build. With `has_minimum`,
+    a project's settings for its stock tool can name the least total that passes.
     """
 
     package: str
@@ -44,6 +45,7 @@ class Entry(NamedTuple):
     check: str = "map"
     counts_code: bool = True
     is_script: bool = False
+    has_minimum: bool = False
 
     def load(self) -> "type[Language]":
         reader: type[Language] = importlib.import_module(f"{self.package}.reader").Reader
@@ -71,7 +73,11 @@ LANGUAGES = {
         check="gcov",
     ),
     "python": Entry(
-        "shmprof.languages.python", "shmprof.languages.python.text", "coveragepy", is_script=True
+        "shmprof.languages.python",
+        "shmprof.languages.python.text",
+        "coveragepy",
+        is_script=True,
+        has_minimum=True,
     ),
     "go": Entry("shmprof.languages.go", "shmprof.languages.go.text", "coverprofile"),
     NAMED: Entry("shmprof.languages.metrics", "", "prometheus", Shape.COUNTS, counts_code=False),

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from shmprof.mapping.build_map import BuildMap, Part, Release
 from shmprof.mapping.checkout import Checkout
+from shmprof.mapping.conventions import Conventions
 from shmprof.mapping.moves import Move
 from shmprof.mapping.rules import PathRules
 from shmprof.mapping.search import Search
@@ -21,7 +22,11 @@ class Placing:
     """
 
     def __init__(
-        self, maps: Sequence[BuildMap], rules: PathRules, checkout: Checkout | None
+        self,
+        maps: Sequence[BuildMap],
+        rules: PathRules,
+        checkout: Checkout | None,
+        conventions: Sequence[Conventions] = (),
     ) -> None:
         self.places: dict[Part, str] = {}
         self.ties: dict[Part, set[str]] = {}
@@ -30,6 +35,8 @@ class Placing:
         parts = [part for one in maps for part in one.parts()]
         paths = {part.file.path for part in parts}
         mapped = {path: rules.map(path) for path in paths}
+        for own in conventions:
+            mapped |= {path: own.map(path) for path, new in mapped.items() if new == path}
         fixed = {path: new for path, new in mapped.items() if new != path or is_dependency(path)}
         inside = self._inside(paths - fixed.keys(), checkout) if checkout else {}
         self.places = {part: place for part in parts if (place := inside.get(part.file.path))}

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from glob import escape
 from typing import Self, TypeVar
 
+from shmprof.mapping.conventions import Conventions
 from shmprof.mapping.remarks import Caution, Remarks
 from shmprof.protocol.errors import ShmprofError
 from shmprof.system.texts import is_dependency
@@ -33,6 +34,10 @@ class PathRules:
     the checkout, by default the git tree around the current directory, and `revision` is a commit
     in it. With `all_releases`, an unchanged function also gets the counts of other versions of its
     file. `markers` says whether to heed exclusion markers in the text, and None means yes.
+
+    With `conventions`, the project's settings for each language's stock tool choose and move files
+    too. With `lists_all`, even then the files that never ran are sought wherever they may be, and
+    not only where that tool would look.
     """
 
     include: Sequence[str] = ()
@@ -42,6 +47,8 @@ class PathRules:
     revision: str | None = None
     all_releases: bool = False
     markers: bool | None = None
+    conventions: bool = False
+    lists_all: bool = False
 
     def select(self, files: Mapping[str, T], remarks: Remarks) -> list[tuple[str, T]]:
         """Those that the rules keep, each with its new path."""
@@ -78,8 +85,8 @@ def none_left(paths: Sequence[str]) -> ShmprofError:
 class PathFilter:
     """Applies the rules' globs, and remembers which have matched nothing."""
 
-    def __init__(self, rules: PathRules) -> None:
-        self._rules = rules
+    def __init__(self, rules: PathRules, conventions: Sequence[Conventions] = ()) -> None:
+        self._rules, self._conventions = rules, conventions
         self._patterns = {glob: _compile(glob) for glob in (*rules.include, *rules.exclude)}
         self._matched: set[str] = set()
         self._mapped: set[str] = set()
@@ -97,7 +104,8 @@ class PathFilter:
             is_in = not all(isinstance(glob, ProjectGlob) for glob in including)
         else:
             is_in = bool(including or not rules.include)
-        return is_in and matched.isdisjoint(rules.exclude)
+        is_in = is_in and matched.isdisjoint(rules.exclude)
+        return is_in and all(one.keeps(path, recorded) for one in self._conventions)
 
     def may_keep_below(self, recorded: str) -> bool:
         """Whether a directory is not excluded as a whole."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from shmprof.mapping.build_map import BuildMap, Part, Release
 from shmprof.mapping.checkout import Checkout
+from shmprof.mapping.conventions import Conventions
 from shmprof.mapping.placing import Placing
 from shmprof.mapping.rules import PathFilter, PathRules
 from shmprof.mapping.texts import as_compiled, is_listed, read_source, walk_sources
@@ -41,12 +42,16 @@ class Selection:
     is better if it ran, then if it fits the checkout, and then if it is newer.
     """
 
-    def __init__(self, maps: Iterable[BuildMap], rules: PathRules) -> None:
-        self.rules, self.filter = rules, PathFilter(rules)
+    def __init__(
+        self, maps: Iterable[BuildMap], rules: PathRules, conventions: Sequence[Conventions] = ()
+    ) -> None:
+        self.rules, self.filter = rules, PathFilter(rules, conventions)
         self.checkout = Checkout.find(rules.root, rules.revision)
         self.maps = sorted(maps, key=lambda one: -one.since)
-        placing = Placing(self.maps, rules, self.checkout)
+        placing = Placing(self.maps, rules, self.checkout, conventions)
         self.places, self.ties = placing.places, placing.ties
+        for own in conventions:
+            own.survey(self.places)
         keeps = functools.cache(self.filter.keeps)
         by_place: defaultdict[str, list[Part]] = defaultdict(list)
         for part, place in self.places.items():

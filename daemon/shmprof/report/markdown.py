@@ -14,7 +14,7 @@ from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.text import printable
 from shmprof.report.diff import DiffReport, findings, span_text
 from shmprof.report.report import Report
-from shmprof.report.report_text import heading_lines
+from shmprof.report.report_text import heading_lines, stock_lines
 
 # A comment on GitHub holds 65,536 characters. This leaves room for a few of the user's own.
 MOST_BYTES = 60_000
@@ -47,7 +47,8 @@ def _of_files(report: Report, failures: Sequence[ShmprofError]) -> str:
     width = len(report.columns)
     files = [file for file in report.files if file.summary.lines.found]
     files.sort(key=lambda file: file.summary.lines.hit - file.summary.lines.found)
-    lines = _top(f"{report.total.lines} of the lines ran.", report, failures)
+    outcome = " ".join([f"{report.total.lines} of the lines ran.", *stock_lines(report)])
+    lines = _top(outcome, report, failures)
     lines += _table_head(["File", *map(str.capitalize, report.columns)], width)
     lines.append(_row("**Total**", *map(_figure, report.total[:width])))
     rows = [_row(_code(file.name), *map(_figure, file.summary[:width])) for file in files]

@@ -1,15 +1,16 @@
 """What `shmprof report` shows, apart from how."""
 
 import functools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from shmprof.analysis.watch import Watch
 from shmprof.mapping import coverage
+from shmprof.mapping.conventions import StockTotal
 from shmprof.mapping.demangling import demangle, split_file
 from shmprof.mapping.remarks import Remarks
-from shmprof.mapping.totals import Summary
+from shmprof.mapping.totals import Share, Summary
 from shmprof.profile.snapshot import Snapshot
 from shmprof.report.last_run import last_run_fields
 
@@ -108,6 +109,7 @@ class Report:
     total: Summary
     watch: Watch | None = None
     undecided: Sequence[Function] = ()
+    stock_totals: Mapping[str, StockTotal] = field(default_factory=dict)
 
     @classmethod
     def of(cls, snapshot: Snapshot, counts: coverage.Coverage, remarks: Remarks) -> "Report":
@@ -130,11 +132,15 @@ class Report:
         return (function for file in self.files for function in file.functions())
 
     def to_fields(self, functions: Sequence[Function] | None) -> dict[str, Any]:
+        def figures(share: Share) -> dict[str, Any]:
+            return share._asdict() | {"percent": share.percent}
+
         def shares(summary: Summary) -> dict[str, Any]:
-            pairs = zip(summary._fields, summary, strict=True)
-            return {what: one._asdict() | {"percent": one.percent} for what, one in pairs}
+            return dict(zip(summary._fields, map(figures, summary), strict=True))
 
         fields = self.heading.to_fields() | {"total": shares(self.total)}
+        if totals := self.stock_totals:
+            fields["stock_totals"] = {name: figures(one.share) for name, one in totals.items()}
         fields["files"] = [
             {"path": file.path, **shares(file.summary), "unknown_lines": len(file.counts.unknown)}
             for file in self.files

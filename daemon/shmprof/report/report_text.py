@@ -48,3 +48,9 @@ def file_lines(report: Report, paint: Paint) -> Iterator[str]:
     yield top
     for line, (_, summary, _) in zip(lines, named, strict=True):
         yield paint(line, grade(summary.lines))
+    yield from stock_lines(report)
+
+
+def stock_lines(report: Report) -> Iterator[str]:
+    for total in report.stock_totals.values():
+        yield f"The total as {total.tool} counts it is {total.text}."

@@ -20,12 +20,13 @@ from typing import NamedTuple
 
 import coverage
 import msgpack
+from coverage.config import CoverageConfig
 from coverage.exceptions import CoverageException
 from coverage.misc import join_regex
 from coverage.parser import PythonParser
 
 from shmprof.languages.python import cache
-from shmprof.protocol.errors import ShmprofError
+from shmprof.languages.python.project import Project
 from shmprof.protocol.outline import Outline
 from shmprof.system.progress import tracked
 
@@ -69,16 +70,9 @@ class Settings(NamedTuple):
     partial: str
 
     @classmethod
-    def here(cls) -> "Settings":
-        """From coverage.py's configuration in the current directory."""
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                config = coverage.Coverage(data_file=None).config
-        except CoverageException as error:
-            raise ShmprofError(
-                f"coverage.py's configuration is not valid: {error}",
-                "Correct it, or export from another directory.",
-            ) from error
+    def here(cls, root: str | None = None) -> "Settings":
+        """From the project's settings for coverage.py."""
+        config = project.config if (project := Project.find(root)) else CoverageConfig()
         partial = config.partial_list + config.partial_always_list
         return cls(join_regex(config.exclude_list), join_regex(partial))
 

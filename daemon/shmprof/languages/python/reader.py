@@ -21,16 +21,19 @@ from shmprof.languages.python.module import (
     no_files,
 )
 from shmprof.languages.python.owners import slot_owners
+from shmprof.languages.python.project import Project
 from shmprof.languages.python.statements import by_statement
 from shmprof.languages.python.unseen import find_unseen, outside_roots
 from shmprof.mapping.assembly import explain_selection
 from shmprof.mapping.build_map import BuildMap, Part, Release, Texts, Unmapped
+from shmprof.mapping.conventions import Conventions, StockTotal
 from shmprof.mapping.coverage import FileCoverage
 from shmprof.mapping.finder import Finder
 from shmprof.mapping.listing import Functions, Located
 from shmprof.mapping.remarks import LeftOut, Remarks, some_of, unreadable
 from shmprof.mapping.rules import PathRules, none_left
 from shmprof.mapping.selection import Selection
+from shmprof.mapping.totals import Summary
 from shmprof.profile.series import Series
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol import packed_map
@@ -39,6 +42,7 @@ from shmprof.protocol.source import Source
 from shmprof.system.texts import is_within
 
 if TYPE_CHECKING:
+    from shmprof.languages.python.conventions import ProjectConventions
     from shmprof.languages.python.parsing import Parse, Parser
 
 
@@ -54,6 +58,9 @@ class Reader(Language):
         self._with_arcs: set[bool] = set()  # whether each file that ran has recorded them
         self._shapes: dict[str, tuple[range, dict[int, int]]] = {}
         self._unparsed: set[bytes] = set()
+        self._root: str | None = None
+        self._conventions: ProjectConventions | None = None
+        self._counted: list[FileCoverage] = []
 
     def functions(self, series: Series) -> Functions:
         manifest = self.snapshot.manifests[series.layout.build]
@@ -118,11 +125,36 @@ class Reader(Language):
                 self._parts[source] += one.parts()
             yield one
 
+    def conventions(self, rules: PathRules) -> Conventions | None:
+        self._root = rules.root
+        if rules.conventions and self._files and (project := Project.find(rules.root)):
+            from shmprof.languages.python.conventions import ProjectConventions
+
+            told = {series.source for series, one in self._processes if one.roots}
+            chosen = {part.file.path for one in told for part in self._parts.get(one, ())}
+            ran = {file.path for file in self._files.values()}
+            self._conventions = ProjectConventions(project, rules, ran, chosen if told else None)
+        return self._conventions
+
+    def stock_total(self) -> StockTotal | None:
+        if not self._conventions:
+            return None
+        return self._conventions.total(Summary.sum(map(Summary.of, self._counted)))
+
+    def _find_unseen(self, selection: Selection, remarks: Remarks) -> dict[str, bytes]:
+        conventions = self._conventions
+        unseen = find_unseen(selection, self._processes, self._parts, remarks, conventions)
+        if conventions:
+            if not (unseen or selection.choices) and (error := conventions.none_left()):
+                raise error
+            remarks.notes += conventions.notes(has_branches=False not in self._with_arcs)
+        return unseen
+
     @functools.cached_property
     def _parser(self) -> "Parser":
         from shmprof.languages.python import parsing  # coverage.py is slow to import
 
-        return parsing.Parser(parsing.Settings.here(), with_branches=self._with_arcs == {True})
+        return parsing.Parser(parsing.Settings.here(self._root), self._with_arcs == {True})
 
     def _prepare(self, texts: Iterable[bytes]) -> None:
         self._parser.prepare(texts)
@@ -155,13 +187,14 @@ class Reader(Language):
         self, selection: Selection, files: dict[str, FileCoverage], remarks: Remarks
     ) -> None:
         paths = [one.path for one in selection.choices if one.parts[0].map in self._files]
-        if unseen := find_unseen(selection, self._processes, self._parts, remarks):
+        if unseen := self._find_unseen(selection, remarks):
             self._parser.prepare(unseen.values(), with_outline=True)
         for path, text in unseen.items():
             parse = self._parser.parse(text, with_outline=True)
             file = SourceFile.never_run(path, *((parse.lines, parse.functions) if parse else ()))
             files[path] = replace(self._lines(file, text, parse), text=text)
             paths.append(path)
+        self._counted = [files[path] for path in paths]
         consequence = "so their lines are those of the bytecode that ran, and they have no branches"
         if absent := [path for path in paths if files[path].text is None]:
             remarks.gaps.append(
@@ -184,7 +217,8 @@ class Reader(Language):
     def export(self, rules: PathRules, remarks: Remarks, seek_races: bool) -> bytes:
         found = list(self.maps())
         remarks.gaps += [LeftOut(one.error) for one in found if isinstance(one, Unmapped)]
-        selection, files = Selection(self._files, rules), {}
+        conventions = list(filter(None, [self.conventions(rules)]))
+        selection, files = Selection(self._files, rules, conventions), {}
         aside = [(choice.path, part) for choice in selection.aside for part in choice.parts]
         for choice in selection.choices:
             files[choice.path] = file = self._files[choice.parts[0].map]
@@ -193,7 +227,7 @@ class Reader(Language):
                     file.add(self._files[part.map])
                 else:
                     aside.append((choice.path, part))
-        for path in find_unseen(selection, self._processes, self._parts, remarks):
+        for path in self._find_unseen(selection, remarks):
             files[path] = SourceFile.never_run(path)
         if not files:
             raise none_left(list(set(selection.places.values()))) if self._files else no_files()

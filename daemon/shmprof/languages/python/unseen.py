@@ -4,6 +4,7 @@ import functools
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from shmprof.languages.python.module import Process
 from shmprof.mapping.build_map import Part
@@ -14,6 +15,9 @@ from shmprof.mapping.selection import Selection
 from shmprof.profile.series import Series
 from shmprof.protocol.source import Source
 
+if TYPE_CHECKING:
+    from shmprof.languages.python.conventions import ProjectConventions
+
 _PACKAGE = "__init__.py"
 
 
@@ -22,22 +26,29 @@ def find_unseen(
     processes: Sequence[tuple[Series, Process]],
     parts: Mapping[Source, Sequence[Part]],
     remarks: Remarks,
+    conventions: "ProjectConventions | None",
 ) -> dict[str, bytes]:
     """
     Their texts by path. They are under the processes' roots, or for a process that had none, in the
-    packages of the files that ran. `parts` are those files, by the source that ran them.
+    packages of the files that ran. `parts` are those files, by the source that ran them. With
+    conventions, their `source` takes the place of those packages.
     """
     tops = _place_roots(selection, processes, parts, remarks)
     if any(one.roots is None for _, one in processes):
         places = {selection.places[part] for own in parts.values() for part in own}
-        tops |= {top: top for top in _top_packages(selection, places)}
+        named = conventions.tops if conventions else []
+        if not named and (selection.rules.lists_all or not conventions):
+            named = list(_top_packages(selection, places))
+        tops |= {top: top for top in named}
     known, paths = {os.path.realpath(one.path) for one in selection.choices}, []
     known |= {os.path.realpath(one.path) for one in selection.unmatched}
     for top, root in sorted(tops.items()):
-        found = (path for path in selection.files_below(top) if path.endswith(".py"))
-        for path in sorted(found, key=os.path.islink):
+        found = {path for path in selection.files_below(top) if path.endswith(".py")}
+        for path in sorted(sorted(found), key=os.path.islink):
             real = os.path.realpath(path)
-            if real not in known and selection.filter.keeps(path, root + path[len(top) :]):
+            if real in known or not selection.filter.keeps(path, root + path[len(top) :]):
+                continue
+            if not conventions or conventions.lists(path, top, found):
                 known.add(real)
                 paths.append(path)
     return {path: text for path, text in selection.read(paths).items() if text is not None}
