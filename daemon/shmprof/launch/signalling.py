@@ -43,14 +43,18 @@ def _threads_that_block(pid: int, number: int) -> set[str]:
     return threads
 
 
+def asks_for_signal(pid: int) -> bool:
+    return bool(_SIGNAL_MAPPING.search(read_proc(pid, "maps")))
+
+
 def requested_signal(pid: int) -> int:
     """The signal that the process is waiting for. Any other would probably kill it."""
     mapping = _SIGNAL_MAPPING.search(read_proc(pid, "maps"))
     if mapping is None:
         raise ShmprofError(
             f"process {pid} has not asked for a signal, so none was sent",
-            "Link it with shmprof, and start it with SHMPROF_SIGNAL=USR2. Python attaches by "
-            "calling shmprof.client.attach().",
+            "Link it with shmprof, and start it with SHMPROF_SIGNAL=USR2. Only Python 3.14 "
+            "or later needs no such preparation.",
         )
     number = int(mapping[1])
     if not _has_signal(read_proc(pid, "status"), b"SigCgt", number):
