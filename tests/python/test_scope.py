@@ -5,19 +5,10 @@ import os
 import zipfile
 from pathlib import Path
 
-import msgpack
 import pytest
 
 from tests.support.commands import run, shmprof
-from tests.support.python import write
-
-
-def bodies_in(daemon):
-    """Each file's body by its path from the current directory. No path may come twice."""
-    bodies = [msgpack.unpackb(one.body()) for one in daemon.snapshot().manifests.values()]
-    files = [(os.path.relpath(os.fsdecode(one["path"])), one) for one in bodies if "path" in one]
-    assert len(dict(files)) == len(files)
-    return dict(files)
+from tests.support.python import bodies_in, write
 
 
 def tops_in(daemon):

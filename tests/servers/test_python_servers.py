@@ -17,6 +17,7 @@ from tests.support.python import (
     environment_with_tools,
     samples_in,
 )
+from tests.support.services import get
 
 pytestmark = [pytest.mark.wide, pytest.mark.parametrize("python_version", VERSIONS)]
 
@@ -27,16 +28,6 @@ SERVERS = {
     "gunicorn, preloaded, with threads": ([*GUNICORN, "--preload", "--threads", 2], 4),
     "uvicorn": (UVICORN, 1),
 }
-
-
-def get(path):
-    """Returns the pid of the worker that answered."""
-    with socket.socket(socket.AF_UNIX) as connection:
-        connection.connect("http")
-        connection.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
-        head, _, body = connection.makefile("rb").read().partition(b"\r\n\r\n")
-    assert b" 200 " in head
-    return int(body)
 
 
 @pytest.fixture

@@ -2,12 +2,15 @@
 
 import fcntl
 import functools
+import os
 import re
 import shutil
 import sys
 import tarfile
 import textwrap
 from pathlib import Path
+
+import msgpack
 
 from shmprof.formats.export import to_lines, to_prometheus
 from shmprof.protocol.toolchains import PYTHON
@@ -85,6 +88,14 @@ def lines_of(snapshot):
     """Each file's lines by its base name, and the remarks."""
     lines, remarks = to_lines(snapshot)
     return {Path(path).name: file for path, file in lines.items()}, remarks
+
+
+def bodies_in(daemon):
+    """Each file's body by its path from the current directory. No path may come twice."""
+    bodies = [msgpack.unpackb(one.body()) for one in daemon.snapshot().manifests.values()]
+    files = [(os.path.relpath(os.fsdecode(one["path"])), one) for one in bodies if "path" in one]
+    assert len(dict(files)) == len(files)
+    return dict(files)
 
 
 def assert_as_marked(snapshot, *paths):

@@ -72,12 +72,31 @@ static int switch_description(struct shmprof_process *process) {
     return needs_switch ? shmprof_attach_again(process) : 0;
 }
 
+/* With SHMPROF_RETRY a thread runs until the first attach or detach, and takes over from here.
+ * Waiting does not mend a bad argument. */
+static int leave_to_retries(struct shmprof_process *process, const char *path, int failure) {
+    char absolute[SHMPROF_SOCKET_PATH_SIZE];
+    if (!load_relaxed(&process->retry_ms) || failure == -EINVAL || failure == -ENAMETOOLONG ||
+        (path && !shmprof_copy_path(absolute, sizeof absolute, path)))
+        return failure;
+    if (path) {
+        shmprof_lock(process);
+        copy_bytes(process->startup_socket, absolute, shmprof_length(absolute) + 1);
+        process->given_connection = process->given_region = -1;
+        shmprof_unlock(process);
+    }
+    return 0;
+}
+
 static int attach_as(struct shmprof_process *process, const char *path, int fd, const char *name,
                      const char *labels) {
     struct description before;
+    bool can_wait = fd < 0 && !process->region.header;
     int result = describe(process, name, labels, &before);
     if (result == 0)
         result = attach_to(process, path, fd);
+    if (result < 0 && can_wait)
+        result = leave_to_retries(process, path, result);
     if (result == 0)
         result = switch_description(process);
     if (result < 0)
@@ -103,13 +122,18 @@ PY_FUNCTION(attach, arguments) {
 }
 
 PY_FUNCTION(detach, unused) {
+    store_release(&shmprof_self.process->retry_ms, 0); /* pairs with the load in should_retry */
     shmprof_leave_region(shmprof_self.process);
     return none();
 }
 
-PY_FUNCTION(is_waiting, unused) {
-    return Py_BuildValue("(ii)", shmprof_self.process->signal != 0,
-                         shmprof_self.process->retry_ms != 0);
+PY_FUNCTION(awaits_signal, unused) {
+    return Py_BuildValue("i", shmprof_self.process->signal != 0);
+}
+
+PY_FUNCTION(awaited, unused) {
+    struct shmprof_process *process = shmprof_self.process;
+    return Py_BuildValue("(yyy)", process->startup_socket, process->name, process->labels);
 }
 
 PY_FUNCTION(attachment, unused) {
@@ -164,7 +188,8 @@ struct py_method shmprof_py_attaching[] = {
     PY_METHOD("attach", attach, PY_VARARGS, NULL),
     PY_METHOD("detach", detach, PY_NOARGS, NULL),
     PY_METHOD("attachment", attachment, PY_NOARGS, NULL),
-    PY_METHOD("is_waiting", is_waiting, PY_NOARGS, NULL),
+    PY_METHOD("awaits_signal", awaits_signal, PY_NOARGS, NULL),
+    PY_METHOD("awaited", awaited, PY_NOARGS, NULL),
     PY_METHOD("open_module", open_module, PY_VARARGS, NULL),
     PY_METHOD("report", report, PY_VARARGS, NULL),
     PY_METHOD("drop", drop, PY_NOARGS, NULL),

@@ -9,12 +9,13 @@ Handle = NewType("Handle", object)
 # attaching.c
 def attach(
     socket: bytes | None, fd: int, name: bytes | None, labels: bytes | None, /
-) -> tuple[int, str]: ...  # 0, or an errno and why
+) -> tuple[int, str]: ...  # 0 if it is attached or will go on trying, or an errno and why
 def detach() -> None: ...
 
 # The region's device and inode, the socket, the connection, the name and the labels.
 def attachment() -> tuple[tuple[int, int], bytes, int, bytes, bytes] | None: ...
-def is_waiting() -> tuple[int, int]: ...  # whether it waits for a signal, and whether it retries
+def awaited() -> tuple[bytes, bytes, bytes]: ...  # the socket that it retries, the name and labels
+def awaits_signal() -> int: ...
 def open_module(
     path: bytes, body: bytes, segment: str, words: int, lines: int, /
 ) -> Handle | None: ...  # with `lines`, it has room for the arcs of so many

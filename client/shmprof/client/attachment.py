@@ -2,16 +2,16 @@
 
 import errno
 import os
-import sys
 from _thread import RLock
 
 from shmprof.client import _native, children
 from shmprof.client.arguments import descriptor, encode, encode_labels
-from shmprof.client.body import process_body
 from shmprof.client.errors import AttachError, log, without_errno
 from shmprof.client.hooks import Monitoring, Tracing, choose_hooks
-from shmprof.client.scope import find_roots
-from shmprof.protocol.outline import ROUND
+from shmprof.client.roots import find_sources, first_roots, open_process_module
+from shmprof.protocol.errors import ShmprofError
+from shmprof.protocol.outline import EXPECTS_ANY, EXPECTS_NOTHING, EXPECTS_OWN
+from shmprof.protocol.python_settings import parse_sources, parse_words
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 
     from shmprof.client.arguments import HasFileno
     from shmprof.client.file_table import FileTable
-    from shmprof.client.scope import Sources
+    from shmprof.client.roots import Sources
 
-    Settings = tuple[tuple[str, ...] | None, bool, bool]  # the roots, branch and counts
+    Settings = tuple[tuple[str, ...] | None, bool, bool]  # the sources, branch and counts
 
 
 class _State:
@@ -32,6 +32,7 @@ class _State:
     settings: "Settings | None" = None
     hooks: Tracing | Monitoring | None = None
     files: "FileTable | None" = None
+    expects = EXPECTS_OWN
 
 
 def _after_fork() -> None:
@@ -60,11 +61,15 @@ def attach(
     measure: by default all but the standard library and installed packages, and with [] nothing.
     `branch` adds branches, and `counts` counts every execution, which costs more.
 
-    Calling it again changes any of these. A failure raises AttachError and changes nothing.
+    Calling it again changes any of these. A failure raises AttachError and changes nothing. With
+    SHMPROF_RETRY, a daemon that cannot be reached is no failure: the counts go to it when it comes.
     """
     if socket is not None and fd is not None:
         raise AttachError(errno.EINVAL, "both a socket and a descriptor are given", "Give one.")
-    settings = (find_roots(source), bool(branch), bool(counts))
+    # The sources in use can name a package that is yet to be found.
+    sources = _State.settings and _State.settings[0]
+    sources = sources if source is sources else find_sources(source)
+    settings = (sources, bool(branch), bool(counts))
     number = -1 if fd is None else descriptor(fd)
     with _State.lock:
         _attach(encode(socket), number, encode(name), encode_labels(labels), settings)
@@ -100,25 +105,33 @@ def attach_child(fd: int | None, options: "dict[str, Any]") -> None:
 
 
 def attach_at_startup() -> None:
-    """Attach with the settings that `shmprof run --python` put in the environment."""
-    words = os.environ["SHMPROF_PYTHON"].split(",")
-    source_paths = os.environ.get("SHMPROF_PYTHON_SOURCE")
-    roots = (
-        tuple(sorted(set(map(os.path.realpath, source_paths.split(":"))))) if source_paths else None
-    )
-    settings = (roots, "branch" in words, "counts" in words)
-    on_signal, retries = _native.is_waiting()
+    """Attach as the environment says. Failures are logged, not raised."""
     try:
-        if on_signal or retries:  # libshmprof attaches later, and brings these counts along
+        settings = _settings_from_environment()
+    except ShmprofError as error:
+        log(errno.EINVAL, str(error))
+        return
+    if settings is None or _State.settings:  # each distribution has a .pth file
+        return
+    # Without a name, each helper that a command starts has its own, and may well run none of ours.
+    _State.expects = EXPECTS_OWN if os.environ.get("SHMPROF_NAME") else EXPECTS_ANY
+    try:
+        if _native.awaits_signal():  # libshmprof attaches then, and brings these counts along
             _start(settings, choose_hooks(*settings[1:]))
-            if not on_signal:
-                _native.attach(None, -1, None, None)
             return
         _attach(None, -1, None, None, settings)
         if os.environ.get("SHMPROF_FD"):  # multiprocessing would close that descriptor
             _pass_to_children(settings)
     except AttachError as error:
         _log(error)
+
+
+def _settings_from_environment() -> "Settings | None":
+    """The user sets these variables, or `shmprof run --python` does."""
+    if not (words := parse_words(os.environ.get("SHMPROF_PYTHON", ""))):
+        return None
+    sources = parse_sources(os.environ.get("SHMPROF_PYTHON_SOURCE", ""))
+    return sources or None, "branch" in words, "counts" in words
 
 
 def _log(error: AttachError) -> None:
@@ -130,8 +143,8 @@ def _log(error: AttachError) -> None:
 def _attach(
     socket: bytes | None, fd: int, name: bytes | None, labels: bytes | None, settings: "Settings"
 ) -> None:
-    roots, branch, counts = settings
-    hooks = None if roots == () else choose_hooks(branch, counts)
+    sources, branch, counts = settings
+    hooks = None if sources == () else choose_hooks(branch, counts)
     before = _native.attachment()
     if before and socket is None and fd < 0:
         socket = before[1] or None
@@ -150,8 +163,8 @@ def _attach(
 
 def _start(settings: "Settings", hooks: Tracing | Monitoring | None) -> None:
     _stop()
-    program = os.fsencode(sys.executable or "python")
-    _native.follow_module(_native.open_module(program, process_body(settings[0]), ROUND, 1, 0))
+    roots = settings[0] and first_roots(settings[0])
+    _native.follow_module(open_process_module(roots, _State.expects if hooks else EXPECTS_NOTHING))
     _State.settings, _State.hooks = settings, hooks
     if hooks is None:
         return
@@ -183,5 +196,7 @@ def _stop() -> None:
 def _pass_to_children(settings: "Settings") -> None:
     if attachment := _native.attachment():
         _, socket, connection, name, labels = attachment
-        options = {"socket": socket, "name": name, "labels": labels, "settings": settings}
-        children.pass_on(options, connection)
+    else:
+        connection, (socket, name, labels) = -1, _native.awaited()
+    options = {"socket": socket, "name": name, "labels": labels, "settings": settings}
+    children.pass_on(options | {"waits": not attachment}, connection)

@@ -63,7 +63,7 @@ class _ChildAttach:
         connection = None
         if (fd := self._open_fd()) is not None and context.get_spawning_popen():
             connection = reduction.DupFd(fd)
-        elif not self._options["socket"]:
+        elif not self._options["socket"] and not self._options["waits"]:
             record_loss(
                 errno.EBADF,
                 "cannot measure a child of multiprocessing: there is no socket or connection to "

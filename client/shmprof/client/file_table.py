@@ -92,11 +92,13 @@ class FileTable:
 
     def _file_of(self, frame: FrameType) -> SourceFile | None:
         code, namespace = frame.f_code, frame.f_globals
+        if is_starting := code.co_name == _MODULE and not frame.f_lineno:
+            self._paths.pop(code.co_filename, None)  # a link may lead to another release by now
         path = self._path_of(code.co_filename, namespace)
         if path is None:
             return None
         is_unchanged = is_stock(namespace.get("__loader__"))
-        if code.co_name == _MODULE and not frame.f_lineno:  # it is just starting
+        if is_starting:
             if path not in self._versions:
                 self._seen_imports.add(path)
             caller = frame.f_back

@@ -1,55 +1,11 @@
 """Which source files are measured, and where each one's project starts."""
 
-import errno
 import os
 import sys
 
-from shmprof.client.errors import AttachError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    Sources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+from shmprof.client.roots import Roots
 
 _INSTALLED = {"site-packages", "dist-packages"}
-
-
-def find_roots(source: "Sources | None") -> tuple[str, ...] | None:
-    """The real paths of the directories, files and packages that the user has named."""
-    if source is None:
-        return None
-    names = [source] if isinstance(source, str | os.PathLike) else source
-    return tuple(sorted({os.path.realpath(path) for one in names for path in _locate(one)}))
-
-
-def _locate(given: "str | os.PathLike[str]") -> list[str]:
-    name = os.fsdecode(given)
-    found = [name] if os.path.exists(name) else _locate_package(name)
-    if not found:
-        raise AttachError(
-            errno.ENOENT,
-            f"the source {name!r} is no directory, file or package",
-            "Name the directory that has the code to measure.",
-        )
-    return found
-
-
-def _locate_package(name: str) -> list[str]:
-    """Without importing it."""
-    from importlib.util import find_spec
-
-    top, *rest = parts = name.split(".")
-    try:
-        spec = find_spec(top) if all(part.isidentifier() for part in parts) else None
-    except (ImportError, ValueError):
-        return []
-    if spec is None or not spec.submodule_search_locations:
-        return [spec.origin] if spec and spec.origin and spec.has_location and not rest else []
-    paths = [os.path.join(directory, *rest) for directory in spec.submodule_search_locations]
-    if not rest:  # they may be in a zip file
-        return paths
-    return [path for stem in paths for path in (stem, f"{stem}.py") if os.path.exists(path)]
 
 
 def _is_within(path: str, root: str) -> bool:
@@ -67,14 +23,14 @@ def _above_packages(directory: str) -> str:
 
 class Scope:
     """
-    All under the roots, or with None, everywhere. The standard library and installed packages are
-    left out, unless a root lies among them.
+    All under the sources, or with None, everywhere. The standard library and installed packages
+    are left out, unless a source lies among them.
     """
 
-    def __init__(self, roots: tuple[str, ...] | None) -> None:
-        self._roots = ("/",) if roots is None else roots
-        self._named = roots or ()
-        self._real_directories: dict[str, str] = {}
+    def __init__(self, sources: tuple[str, ...] | None) -> None:
+        self._is_everywhere = sources is None
+        self._roots = Roots(sources or (), lambda path: self._has("/", path))
+        self._real_directories: dict[tuple[str, int, int, int], str] = {}
         self._checkouts: dict[str, str] = {}
         self._tops: dict[tuple[str, str], str] = {}
         self._own = os.path.dirname(os.path.realpath(__file__))
@@ -92,13 +48,24 @@ class Scope:
         path = os.path.realpath(place) if os.path.islink(place) else place
         if _is_within(path, self._own):
             return None
-        is_linked = path != place and any(self._has(root, place) for root in self._named)
-        return path if is_linked or any(self._has(root, path) for root in self._roots) else None
+        if self._is_everywhere:
+            return path if self._has("/", path) else None
+        if not self._is_named(place, path):
+            self._roots.look_again()
+            return path if self._is_named(place, path) else None
+        return path
+
+    def _is_named(self, place: str, path: str) -> bool:
+        return any(
+            self._has(root, path) or (path != place and self._has(root, place))
+            for root in self._roots.known.copy()
+        )
 
     def top_of(self, path: str) -> str:
         """The directory from which a measured file's path within its project counts."""
         directory = os.path.dirname(path)
-        root = next((one for one in self._named if _is_within(path, one)), "")  # the outermost
+        holding = (one for one in self._roots.known.copy() if _is_within(path, one))
+        root = min(holding, key=len, default="")
         key = directory, directory if root == path else root
         if key not in self._tops:
             self._tops[key] = self._checkout_of(directory) or self._top_without_git(*key)
@@ -130,8 +97,12 @@ class Scope:
         )
 
     def _real_directory(self, directory: str) -> str:
-        if not os.path.isabs(directory):
+        """A link on the way may have moved, and a new release may have a deleted one's inode."""
+        try:
+            status = os.stat(directory)
+        except (OSError, ValueError):
             return os.path.realpath(directory)
-        if directory not in self._real_directories:
-            self._real_directories[directory] = os.path.realpath(directory)
-        return self._real_directories[directory]
+        key = directory, status.st_dev, status.st_ino, status.st_ctime_ns
+        if key not in self._real_directories:
+            self._real_directories[key] = os.path.realpath(directory)
+        return self._real_directories[key]

@@ -11,6 +11,7 @@ from shmprof.control import Collector
 from shmprof.doctor.binaries import check_binary, is_python
 from shmprof.doctor.daemons import check_daemon
 from shmprof.doctor.findings import Finding, Verdict
+from shmprof.doctor.pythons import check_files, children_of, has_client, why_not_started
 from shmprof.doctor.threads import check_running, has_plain_counters
 from shmprof.elf.binary import Binary, inspect_binary
 from shmprof.launch.signalling import is_attached, read_proc, requested_signal
@@ -47,16 +48,17 @@ def check_process(pid: int, socket: str | None) -> Iterator[Finding]:
             pid,
             socket or _socket_of(pid, environment),
             not races and any(has_plain_counters(one) for _, one in instrumented),
+            environment if has_client(maps) else None,
         )
     elif any(not find_obstacle(binary) for _, binary in instrumented):
         yield from _check_way_in(pid, environment, any(has_c_api(one) for _, one in instrumented))
     elif misfit := python_misfit(program):
         yield Finding.of("toolchain", misfit)
     elif is_python(program):
-        remedy = "Start it with `shmprof run --python`, or call shmprof.client.attach() in it."
-        yield Finding(
-            Verdict.PROBLEM, "attached", f"process {pid} is Python, and is not attached", remedy
-        )
+        if obstacle := why_not_started(pid, maps, environment):
+            yield obstacle
+        else:
+            yield from _check_way_in(pid, environment, False, has_default=True)
     elif not instrumented:
         plain = Binary(program, "", "", {})
         yield from check_binary(replace(plain, path=f"{program}, with all that it has loaded,"))
@@ -67,9 +69,7 @@ def _command_under_run(pid: int) -> int | None:
         return None
     if not is_python(f"/proc/{pid}/exe"):  # such as sudo or timeout, whose child may be `run`
         return None
-    children = f"task/{pid}/children"  # which not every kernel has
-    found = read_proc(pid, children).split() if os.path.exists(f"/proc/{pid}/{children}") else []
-    return int(found[0]) if found else None
+    return next(iter(children_of(pid)), None)
 
 
 def _loaded(pid: int, maps: str, program: str) -> Iterator[tuple[str, Binary]]:
@@ -92,14 +92,21 @@ def _socket_of(pid: int, environment: dict[str, str]) -> str | None:
     return named if is_ours_too else inside
 
 
-def _check_known(pid: int, socket: str | None, may_have_raced: bool) -> Iterator[Finding]:
-    """Only its region remembers the threads that have ended."""
+def _check_known(
+    pid: int, socket: str | None, may_have_raced: bool, python: dict[str, str] | None
+) -> Iterator[Finding]:
+    """
+    Only its region remembers the threads that have ended. `python` is its environment, if it has
+    loaded the Python client.
+    """
     yield (finding := check_daemon(socket))
     if finding.verdict != Verdict.OK:
         return
     with Collector.connect(socket) as collector:
         listing = collector.processes(pid=pid)
         cautions = race_cautions(collector.snapshot(pid=pid)) if may_have_raced else []
+        files = [] if python is None else list(check_files(collector, pid, python))
+    yield from files
     yield from (Finding(Verdict.NOTE, "races", caution) for caution in cautions)
     yield from (Finding(Verdict.PROBLEM, "loss", str(loss), _LOG) for loss in listing.losses)
     if listing.processes:
@@ -112,7 +119,10 @@ def _check_known(pid: int, socket: str | None, may_have_raced: bool) -> Iterator
         yield Finding(Verdict.PROBLEM, "counts", text, remedy)
 
 
-def _check_way_in(pid: int, environment: dict[str, str], can_call: bool) -> Iterator[Finding]:
+def _check_way_in(
+    pid: int, environment: dict[str, str], can_call: bool, has_default: bool = False
+) -> Iterator[Finding]:
+    """With `has_default`, the process tries the default socket if it is given none."""
     socket, named = _socket_of(pid, environment), environment.get("SHMPROF_SOCKET")
     if socket and named and (problem := _unreachable(pid, socket, named)):
         yield problem
@@ -127,7 +137,11 @@ def _check_way_in(pid: int, environment: dict[str, str], can_call: bool) -> Iter
     elif environment.get("SHMPROF_REGION_FD"):
         text = f"process {pid} was given a region, which no daemon knows"
         yield Finding(Verdict.NOTE, "attached", text, f"Read that with `shmprof show FILE`. {_LOG}")
-    elif named or environment.get("SHMPROF_FD"):
+    elif retry := environment.get("SHMPROF_RETRY"):
+        text = f"process {pid} has not reached a daemon yet, and has SHMPROF_RETRY={retry}"
+        remedy = f"Wait that many seconds. If it stays so, check SHMPROF_SOCKET. {_LOG}"
+        yield Finding(Verdict.PROBLEM, "attached", text, remedy)
+    elif named or has_default or environment.get("SHMPROF_FD"):
         text = f"process {pid} could not attach: the daemon came later, or refused it"
         remedy = f"Restart it, with SHMPROF_RETRY=5 if it may start before the daemon. {_LOG}"
         yield Finding(Verdict.PROBLEM, "attached", text, remedy)

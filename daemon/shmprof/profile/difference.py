@@ -17,7 +17,7 @@ __all__ = ["subtract"]
 
 # These losses keep costing counts for as long as the process runs.
 ONGOING = {LossKind.DAMAGED, LossKind.UNRECOVERED, LossKind.UNDELIVERED, LossKind.DROPPED}
-ONGOING |= {LossKind.DIVERTED, LossKind.SHARED, LossKind.CROWDED}
+ONGOING |= {LossKind.DIVERTED, LossKind.SHARED, LossKind.CROWDED, LossKind.UNMEASURED}
 
 
 def subtract(later: Snapshot, earlier: Snapshot) -> Snapshot:

@@ -108,7 +108,7 @@ class Recorder:
         else:
             self._changes = Changes()
         os.environ["SHMPROF_SOCKET"] = socket
-        if "SHMPROF_PYTHON" not in os.environ:
+        if "SHMPROF_PYTHON_PACKAGE" not in os.environ:  # which only `run` and this plugin set
             os.environ.update(PythonOptions(sources).apply(os.environ))
         watch_children(lambda: setattr(self, "_has_unmeasured_child", bool(self._open)))
 

@@ -30,6 +30,7 @@ class LossKind(StrEnum):
     MARKED = "marked"
     UNREAD = "unread"
     UNLISTED = "unlisted"
+    UNMEASURED = "unmeasured"
 
 
 _MEANINGS: dict[str, str] = {
@@ -57,6 +58,7 @@ _MEANINGS: dict[str, str] = {
     "at the end of the period is included",
     LossKind.UNREAD: "an object of the store could not be read, and its counts are missing",
     LossKind.UNLISTED: "a series' functions could not be listed, so it is in no Parquet table",
+    LossKind.UNMEASURED: "a process has attached, but no Python file has been measured in it",
     LossKind.MARKED: "a running process was forgotten, and code that it had marked as run before "
     "cannot show as run again",
     LossKind.BRANCHED: "a process forked before it attached, and several of its descendants "

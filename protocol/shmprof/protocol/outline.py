@@ -15,6 +15,9 @@ PYTHON_BODY_VERSION = 2
 COUNTS, ROUNDS, MARKS = "counts", "rounds", "marks"
 # The daemon asks for a new round in the first word of a module with this segment.
 ROUND = "round"
+# That module's size in pages says whether others of its format should follow: none need to, some
+# under the process's own name, or some under any name, since it may be one helper of a command.
+EXPECTS_NOTHING, EXPECTS_OWN, EXPECTS_ANY = 1, 2, 3
 
 _IS_FUNCTION = 1  # CO_OPTIMIZED, which modules and class bodies lack
 _GENERIC = "<generic parameters of "

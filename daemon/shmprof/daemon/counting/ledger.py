@@ -13,6 +13,7 @@ from shmprof.daemon.config import Limits
 from shmprof.daemon.counting.quotas import check_snapshot_size
 from shmprof.daemon.counting.readings import Readings
 from shmprof.daemon.counting.stamping import Stamping
+from shmprof.daemon.counting.unmeasured import noting_unmeasured
 from shmprof.daemon.counting.view import View
 from shmprof.daemon.state.backings import Name
 from shmprof.daemon.state.database import StateError
@@ -65,7 +66,10 @@ class Ledger:
 
     def snapshot(self, view: View, windows: Sequence[SavedWindow] = ()) -> bytes:
         now, tally = time.time(), Tally()
-        data = self.encode(view, self.series(view, tally), tally.losses, now, None, windows)
+        series = self.series(view, tally)
+        if view.format is None and not view.selector.build:  # or files may be left out
+            series = noting_unmeasured(series, view, self._state.builds.layout, tally.losses)
+        data = self.encode(view, series, tally.losses, now, None, windows)
         if view.format is None:  # so that the difference of two snapshots is whole
             view.begin_rounds()
         return data
