@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.checkout import commit_copy, copy_of_the_checkout
 from tests.support.commands import NOBODY, PROGRAMS, ROOT, run
 from tests.support.go import Go
 from tests.support.processes import wait_until
@@ -18,15 +19,6 @@ DEMO = ROOT / "deploy/demo/demo.py"
 def assert_shows_the_right_counts(output):
     counts = re.findall(r"(\d+)  server\.c:handle_([gs]et)", output)
     assert counts == [("100", "get"), ("7", "set"), ("100", "get"), ("10", "set")]
-
-
-def copy_of_the_checkout(destination):
-    listed = run("git", "ls-files", "-co", "--exclude-standard", "-z", cwd=ROOT).stdout
-    for name in filter(None, listed.split("\0")):
-        if (ROOT / name).exists():
-            (destination / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, destination / name)
-    return destination
 
 
 def test_the_demo():
@@ -53,9 +45,7 @@ def test_an_installed_copy_works_without_the_checkout(here, source):
         run(sys.executable, "-m", "build", "--outdir", "dist", checkout)  # by way of the sdist
         (requirement,) = Path("dist").glob("*-linux_*.whl")
     else:
-        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-        for command in (["init"], ["add", "."], [*identity, "commit", "-m", "Test"]):
-            run("git", *command, cwd=checkout)
+        commit_copy(checkout)
         requirement = f"git+file://{checkout}"
     run(sys.executable, "-m", "venv", "with space")
     run("with space/bin/python", "-m", "pip", "install", "--no-compile", requirement)

@@ -47,11 +47,13 @@ def machine_of(target: str | None) -> str:
     return MACHINES[name]
 
 
-def library_command(compiler: list[str], machine: str, name: str) -> list[str]:
-    """The command that builds the library, but for its output."""
-    patterns = (os.path.join(glob.escape(SOURCES), pattern) for pattern in OBJECTS[name])
+def library_command(
+    compiler: list[str], machine: str, name: str, top: str = SOURCES, include: str = INCLUDE
+) -> list[str]:
+    """The command that builds the library from the sources in `top`, but for its output."""
+    patterns = (os.path.join(glob.escape(top), pattern) for pattern in OBJECTS[name])
     sources = sorted(path for pattern in patterns for path in glob.glob(pattern))
-    return [*compiler, *_FLAGS, *_MACHINE_FLAGS[machine], f"-I{INCLUDE}", f"-I{SOURCES}", *sources]
+    return [*compiler, *_FLAGS, *_MACHINE_FLAGS[machine], f"-I{include}", f"-I{top}", *sources]
 
 
 def find_library(compiler: list[str], target: str | None, name: str = LIBRARY_NAME) -> str:
