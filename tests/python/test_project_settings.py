@@ -10,7 +10,7 @@ import coverage
 import pytest
 
 from tests.support.commands import error_of, run, shmprof
-from tests.support.python import CLIENT, write
+from tests.support.python import CLIENT, OWN_VERSION, environment_with_tools, unpack_suite, write
 
 PRICES = """
     def price(member):
@@ -166,3 +166,50 @@ def test_bad_settings_are_named(service):
     for text in (b"[run]\nomit = a**", b"[run]\nbranch = perhaps", "[run]".encode("utf-16")):
         Path(".coveragerc").write_bytes(text)
         assert ".coveragerc is not valid" in error_of("report", env=service)
+
+
+def test_run_measures_what_they_say_unless_a_flag_says_otherwise(project, here):
+    """Only the program knows where its package is, and that is among installed ones."""
+    installed = here / "env/site-packages"
+    shutil.copytree("shop", installed / "shop")
+    os.renames("shop", "src/shop")
+    write("main.py", f"import sys\nsys.path.append({str(installed)!r})\n{FILES['main.py']}\n")
+    write(".coveragerc", "[run]\nbranch = 1\nsource = shop\n[paths]\nall = src, */site-packages")
+    run(*COVERAGE, "run", "main.py")
+    command = ["--", sys.executable, "main.py"]
+    assert "choose the source shop, and branches" in shmprof("run", "--python", *command).stderr
+    assert ours("--strict", "shmprof.snapshot") == stock()
+    said = shmprof("run", "--python", "--source", "helper.py", "--no-branch", *command).stderr
+    assert (said, ours("shmprof.snapshot")) == ("", ({"helper.py": [1, 1, 0, 0]}, 100))
+
+
+def test_bad_settings_keep_no_program_from_starting(project):
+    write(".coveragerc", "[run]\nbranch = perhaps")
+    done = shmprof("run", "--python", "--", sys.executable, "-c", "import main; print('ran')")
+    assert (done.stdout, "warning: coverage.py's configuration" in done.stderr) == ("ran\n", True)
+
+
+@pytest.mark.parametrize("place", [".", pytest.param("env/site-packages", marks=pytest.mark.wide)])
+def test_the_pytest_plugin_follows_them(project, daemon, place):
+    os.renames("shop", f"{place}/shop")
+    write("test_shop.py", "def test_main():\n    import main\n")
+    write(".coveragerc", "[run]\nbranch = 1\nsource = shop")
+    tests, env = ["-m", "pytest", "-q", "test_shop.py"], daemon.env | {"PYTHONPATH": place}
+    run(*COVERAGE, "run", *tests, env=env)
+    run(sys.executable, *tests, "--shmprof", env=env)
+    assert ours(env=daemon.env) == stock()
+    assert ("test_main" in daemon.calls()) == (place == ".")
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("package", ["click", "hyperframe", "pluggy"])
+def test_a_real_project_gets_the_total_of_coverage_report_with_no_flag(here, monkeypatch, package):
+    _, tests, options = unpack_suite(package, here)
+    monkeypatch.chdir(options["cwd"])
+    python = environment_with_tools(OWN_VERSION)
+    run(python, "-m", "coverage", "run", *tests, **options)
+    total = run(python, "-m", "coverage", "report", "--format=total", status=None).stdout.split()[0]
+    shmprof("run", "--python", "--", python, *tests, **options)
+    assert f"counts it is {total}%." in shmprof("report", "--strict").stdout
+    assert ours() == stock(python)
+    assert 50 < float(total) < 100

@@ -28,6 +28,8 @@ TOOLS = ["coverage==7.18.0", "greenlet", "gunicorn", "markupsafe", "pytest<9", "
 PACKAGES = {
     "jinja2": ("3.1.6", "src/jinja2", ["tests"]),
     "click": ("8.2.1", "src/click", ["tests", "-k", "not pager"]),  # those race with `less`
+    "hyperframe": ("6.1.0", "src/hyperframe", ["tests", "-k", "not Ping"]),  # so some lines miss
+    "pluggy": ("1.6.0", "src/pluggy", ["testing"]),
     "pygments": ("2.19.2", "pygments", ["tests", "--ignore=tests/contrast"]),
 }
 

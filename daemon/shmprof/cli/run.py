@@ -11,8 +11,9 @@ from shmprof.cli.options import label_option, name_option
 from shmprof.cli.reading import DEFAULT_SNAPSHOT
 from shmprof.launch.command import CannotRunError, Launch
 from shmprof.launch.preparing import RAISE_IT, prepare
-from shmprof.launch.python import PythonOptions
+from shmprof.launch.project import options_for_run
 from shmprof.launch.supervisor import Supervisor
+from shmprof.mapping.remarks import label_of
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.source import Labels
 from shmprof.system.limits import low_limits
@@ -33,9 +34,14 @@ OWN_FAILURE = 125
     "sources",
     multiple=True,
     metavar="DIR",
-    help="With --python: only this code. May be repeated. Default: all that is not installed.",
+    help="With --python: only this code. May be repeated. Default: coverage.py's `source`, or "
+    "else all that is not installed.",
 )
-@click.option("--branch", is_flag=True, help="With --python: branches too.")
+@click.option(
+    "--branch/--no-branch",
+    default=None,
+    help="With --python: branches too. Default: coverage.py's `branch`.",
+)
 @click.option("--counts", is_flag=True, help="With --python: count every execution.")
 @click.option("-o", "--output", metavar="FILE", help="Save this command's counts alone, here.")
 @click.argument("words", nargs=-1, required=True, metavar="-- CMD...")
@@ -46,7 +52,7 @@ def command(
     by_descriptor: bool,
     python: bool,
     sources: tuple[str, ...],
-    branch: bool,
+    branch: bool | None,
     counts: bool,
     output: str | None,
     words: tuple[str, ...],
@@ -66,7 +72,9 @@ def command(
         raise click.UsageError("-o starts a private daemon, so it cannot go with --socket.")
     if not python and (sources or branch or counts):
         raise click.UsageError("--source, --branch and --counts go with --python.")
-    options = PythonOptions(sources, branch, counts) if python else None
+    options, note = options_for_run(sources, branch, counts) if python else (None, "")
+    if note:
+        say(label_of(note), note)
     launch = Launch(words, name, labels, by_descriptor, options)
     try:
         if not words[0]:

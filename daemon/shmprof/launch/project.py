@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from shmprof.languages.python.project import Project
+from shmprof.launch.python import PythonOptions
 from shmprof.mapping.remarks import Caution, some_of
 from shmprof.protocol.errors import ShmprofError
 
@@ -37,3 +38,13 @@ def what_to_measure(
     taken = [f"the source {some_of(names)}"] * bool(names) + ["branches"] * adds_branch
     note = f"coverage.py's settings in {project.file} choose {', and '.join(taken)}" * bool(taken)
     return Measured(sources or [*directories, *packages], bool(branch) or adds_branch, note)
+
+
+def options_for_run(
+    sources: Sequence[str], branch: bool | None, counts: bool
+) -> tuple[PythonOptions, str]:
+    """With a note, as `Measured` has."""
+    measured = what_to_measure(sources, branch)
+    packages = [one for one in measured.sources if not (sources or os.path.isabs(one))]
+    paths = [one for one in measured.sources if one not in packages]
+    return PythonOptions(paths, measured.branch, counts, packages), measured.note

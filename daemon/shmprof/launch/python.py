@@ -16,6 +16,7 @@ class PythonOptions:
     source_paths: Sequence[str] = ()
     branch: bool = False
     counts: bool = False
+    packages: Sequence[str] = ()  # names, which each process finds for itself
 
     def apply(self, environment: Mapping[str, str]) -> dict[str, str]:
         """Do not import the client here: its libshmprof would attach this process on load."""
@@ -35,7 +36,7 @@ class PythonOptions:
             "PYTHONPATH": f"{boot}:{others}" if others else boot,
             "SHMPROF_PYTHON": ",".join(words),
             "SHMPROF_PYTHON_SOURCE": _joined(
-                [os.path.realpath(path) for path in self.source_paths]
+                [*(os.path.realpath(path) for path in self.source_paths), *self.packages]
             ),
             "SHMPROF_PYTHON_PACKAGE": _joined(package),
         }

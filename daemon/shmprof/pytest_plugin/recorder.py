@@ -5,7 +5,7 @@ import hashlib
 import os
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -97,8 +97,12 @@ class Recorder:
         from shmprof import client  # which would attach a process that only had it imported
         from shmprof.client.changes import Changes
 
-        socket, sources = self.ask(lambda one: os.path.abspath(one.path)), self._settings.sources
-        roots, branch, counts = client.attachment.current()[0] or (None, False, False)
+        socket = self.ask(lambda one: os.path.abspath(one.path))
+        sources: Sequence[str] = self._settings.sources
+        if not (current := client.attachment.current()[0]):
+            sources, branch, note = self._settings.measured()
+            self.notes += [note] * bool(note)
+        roots, branch, counts = current or (None, branch, False)
         name = os.environ.get("SHMPROF_NAME") or "pytest"
         labels = dict(with_tags(self._labels, self._run))
         try:
@@ -109,7 +113,7 @@ class Recorder:
             self._changes = Changes()
         os.environ["SHMPROF_SOCKET"] = socket
         if "SHMPROF_PYTHON_PACKAGE" not in os.environ:  # which only `run` and this plugin set
-            os.environ.update(PythonOptions(sources).apply(os.environ))
+            os.environ.update(PythonOptions(sources, branch).apply(os.environ))
         watch_children(lambda: setattr(self, "_has_unmeasured_child", bool(self._open)))
 
     @contextlib.contextmanager
