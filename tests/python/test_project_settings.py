@@ -9,6 +9,9 @@ from pathlib import Path
 import coverage
 import pytest
 
+from shmprof.formats.following import Following
+from shmprof.mapping.finder import Finder
+from shmprof.mapping.rules import PathRules
 from tests.support.commands import error_of, run, shmprof
 from tests.support.python import CLIENT, OWN_VERSION, environment_with_tools, unpack_suite, write
 
@@ -213,3 +216,19 @@ def test_a_real_project_gets_the_total_of_coverage_report_with_no_flag(here, mon
     assert f"counts it is {total}%." in shmprof("report", "--strict").stdout
     assert ours() == stock(python)
     assert 50 < float(total) < 100
+
+
+def test_the_live_page_keeps_the_exclusions_of_its_root(service, daemon, project, monkeypatch):
+    write(".coveragerc", "[report]\nexclude_also = def debug")
+    monkeypatch.chdir("/")
+    rules = PathRules(root=str(project), conventions=True)
+    following = Following(daemon.snapshot(), Finder(), rules)
+    run(
+        sys.executable,
+        "-c",
+        f"{ATTACH}; main.shop.prices.price(1)",
+        env=CLIENT | service,
+        cwd=project,
+    )
+    following.advance(daemon.snapshot())
+    assert following.files[str(project / "shop/prices.py")].lines == {1: 1, 2: 1, 3: 1, 4: 1}

@@ -79,6 +79,8 @@ class Following:
         period = _since(now, self.snapshot)
         languages = [language for _, language in by_language(now, self._finder)]
         newer = _by_key(one for own in languages for one in own.maps() if isinstance(one, BuildMap))
+        for own in languages:  # the files are chosen already, but the settings also exclude lines
+            own.conventions(replace(self.reading.selection.rules, conventions=False))
         stale: dict[BuildMap, tuple[BuildMap, set[int]]] = {}
         for key, one in _by_key(maps_of(period, self._finder)).items():
             if (first := self._maps.get(key)) and key in newer:

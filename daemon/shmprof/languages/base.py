@@ -57,7 +57,10 @@ class Language:
         return ()
 
     def conventions(self, rules: PathRules) -> Conventions | None:
-        """From the project's settings for its stock tool. It is asked after `maps`."""
+        """
+        From the project's settings for its stock tool, if the rules want them. It is asked after
+        `maps` and before any count, so it also learns here where the project is.
+        """
         return None
 
     def complete(
