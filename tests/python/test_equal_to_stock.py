@@ -88,7 +88,7 @@ def test_a_real_test_suite_is_covered_as_by_coverage_py(python_version, here, pa
     report = stock_report(python, source, arguments, **options)
     assert total(report, "executed_lines") > 3000
     assert total(report, "executed_branches") > 1000
-    for flags in ([], ["--branch"]):
+    for flags in (["--no-branch"], ["--branch"]):
         assert_equal(report, python, source, arguments, flags, **options)
 
 

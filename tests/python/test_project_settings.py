@@ -111,6 +111,7 @@ def test_they_hold_for_a_service_that_attached_by_itself(service, name):
     assert set(map(os.path.relpath, data.measured_files())) == expected[0].keys()
 
 
+@pytest.mark.wide
 def test_paths_bring_a_deployed_copy_home(project, daemon, here):
     shutil.copytree(project, here / "deployed/7")
     run(sys.executable, "-c", ATTACH, env=CLIENT | daemon.env, cwd=here / "deployed/7")
@@ -120,6 +121,7 @@ def test_paths_bring_a_deployed_copy_home(project, daemon, here):
     assert ours("--strict", env=daemon.env) == stock()
 
 
+@pytest.mark.wide
 def test_they_are_found_from_below_and_by_root_and_our_flags_win(service, project):
     write(".coveragerc", "[report]\ninclude = shop/*\nomit = shop/old/*")
     run("git", "init", "-q")
