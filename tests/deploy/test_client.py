@@ -51,7 +51,7 @@ def with_client(shared_directory, wheel):
 
 
 def assert_measures(environment, daemon, name):
-    path = write("main.py", COUNTING)
+    path = write("main.py", f"{COUNTING}\nimport shmprof.client.prometheus")
     env = daemon.env | {"SHMPROF_PYTHON": "1", "SHMPROF_NAME": name}
     assert run(f"{environment}/bin/python", path, env=env).stderr == ""
     assert_as_marked(snapshot := daemon.snapshot(name=name), path)

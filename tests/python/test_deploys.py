@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from shmprof.profile.snapshot_file import load
-from tests.support.commands import ROOT, run, shmprof
+from tests.support.commands import ROOT, error_of, run, shmprof
 from tests.support.processes import loss_kinds, wait_until
 from tests.support.python import CLIENT, assert_as_marked, bodies_in, lines_of, samples_in, write
 from tests.support.release import old_shmprof
@@ -54,25 +54,29 @@ def findings_of(pid):
 
 
 @pytest.mark.parametrize(
-    ("source", "entered", "by_real_path"),
+    ("way", "source", "entered", "by_real_path"),
     [
-        ("current/shop", ".", False),
-        ("{here}/current", ".", True),
-        (".", "current", True),
-        (None, ".", False),
-        ("shop", "releases/1", False),
+        ("run", "current/shop", ".", False),
+        ("run", ".", "current", True),
+        ("variable", "{here}/current", ".", True),
+        ("variable", ".", "current", True),
+        ("variable", None, ".", False),
+        ("variable", "shop", "releases/1", False),
     ],
 )
 @pytest.mark.breadth
 def test_workers_are_measured_in_the_release_that_the_link_has_moved_to(
-    daemon, start, here, source, entered, by_real_path
+    daemon, start, here, way, source, entered, by_real_path
 ):
     first, second = release(1), release(2)
     move_link("current", "releases/1")
-    env = STARTING | daemon.env | {"PWD": here / entered}
-    env |= {"SHMPROF_PYTHON_SOURCE": source.format(here=here)} if source else {}
-    command = [write("master.py", MASTER), here / "current", *["real"] * by_real_path]
-    master = start(sys.executable, *command, env=env, cwd=entered)
+    env, prefix = daemon.env | {"PWD": here / entered}, []
+    if way == "run":
+        prefix = ["shmprof", "run", "--python", "--source", source, "--"]
+    else:
+        env |= STARTING | {"SHMPROF_PYTHON_SOURCE": (source or "").format(here=here)}
+    command = [write("server/master.py", MASTER), here / "current", *["real"] * by_real_path]
+    master = start(*prefix, sys.executable, *command, env=env, cwd=entered)
     assert master("reload") == 1
     assert_as_marked(daemon.snapshot(), *first)
     move_link("current", "releases/2")
@@ -89,36 +93,35 @@ def test_workers_are_measured_in_the_release_that_the_link_has_moved_to(
 
 
 @pytest.mark.parametrize("place", ["app.zip", "site-packages"])
-def test_a_package_is_found_by_its_name_on_a_path_that_the_program_adds(execute, daemon, place):
+def test_a_package_is_found_by_its_name_on_a_path_that_the_program_adds(daemon, place):
     names = ["plain/__init__", "plain/one", "space/wanted/two", "space/other/three", "single"]
     with zipfile.ZipFile("app.zip", "w") as bundle:
         for directory in ("space", "space/wanted", "space/other"):
             bundle.mkdir(directory)
         for name in names:
             bundle.write(write(f"site-packages/{name}.py", "a = 1"), f"{name}.py")
-    execute(
-        f"""
-        import os, sys
-        sys.path.append(os.path.abspath({place!r}))
-        import plain.one, space.wanted.two, space.other.three, single
-        """,
-        env=STARTING | {"SHMPROF_PYTHON_SOURCE": "plain:space.wanted:single"},
-    )
+    program = f"import os, sys; sys.path.append(os.path.abspath({place!r}))\n"
+    program += "import plain.one, space.wanted.two, space.other.three, single"
+    env = STARTING | daemon.env | {"SHMPROF_PYTHON_SOURCE": "plain:space.wanted:single"}
+    run(sys.executable, "-c", program, env=env)
     assert set(bodies_in(daemon)) == {f"{place}/{name}.py" for name in names if "other" not in name}
 
 
-def test_a_namespace_package_is_measured_in_all_its_places(execute, daemon):
+def test_a_namespace_package_is_measured_in_all_its_places_even_if_never_imported(execute, daemon):
     paths = [write(f"{one}/space/{one}.py", "a = 1  # ran") for one in ("first", "second")]
     paths.append(write("second/space/unused.py", "a = 1  # missed"))
+    paths.append(write("second/never/imported.py", "a = 1  # missed"))
     program = "import sys; sys.path += ['first', 'second']; import space.first, space.second"
-    execute(program, env=STARTING | {"SHMPROF_PYTHON_SOURCE": "space"})
+    execute(program, env=STARTING | {"SHMPROF_PYTHON_SOURCE": "space:never"})
     assert_as_marked(daemon.snapshot(), *paths)
 
 
-def test_a_directory_does_not_bring_in_the_library_of_its_name(execute, daemon):
+def test_a_directory_does_not_bring_in_the_library_of_its_name(daemon):
     path = write("html/page.py", "a = 1  # ran")
     program = "import html, runpy; runpy.run_path('html/page.py')"
-    execute(program, env=STARTING | {"SHMPROF_PYTHON_SOURCE": "html"})
+    run(
+        sys.executable, "-c", program, env=STARTING | daemon.env | {"SHMPROF_PYTHON_SOURCE": "html"}
+    )
     assert set(lines_of(daemon.snapshot())[0]) == {path.name}
 
 
@@ -175,6 +178,21 @@ def test_retries_do_not_hide_a_bad_argument_and_a_detach_ends_them(execute):
 IDLE = "print(0, flush=True); input()"
 
 
+def test_with_retries_run_goes_on_without_a_daemon(start, start_daemon):
+    path = write("main.py", f"{IDLE}  # ran")
+    words = ["run", "--socket", "daemon/socket", "--python", "--", sys.executable, path]
+    for unusable in ("", "0.0001", "5s"):
+        assert "no daemon" in error_of(*words, env={"SHMPROF_RETRY": unusable}, status=125)
+    service = start("shmprof", *words, env={"SHMPROF_RETRY": "0.02"})
+    assert service.answer() == 0
+    daemon = start_daemon()
+    wait_until(lambda: len(daemon.snapshot().series) == 2)
+    assert_as_marked(daemon.snapshot(), path)
+    service.tell("end")
+    status, said = service.finish()
+    assert (status, "attaches when a daemon answers" in said) == (0, True)
+
+
 def test_a_service_that_measures_no_file_is_a_loss_until_its_first(daemon, start, here):
     write("shop.py", "a = 1")
     env = STARTING | daemon.env | {"SHMPROF_PYTHON_SOURCE": "shop", "SHMPROF_NAME": "web"}
@@ -182,6 +200,7 @@ def test_a_service_that_measures_no_file_is_a_loss_until_its_first(daemon, start
     assert service.answer() == 0
     (loss,) = daemon.snapshot().losses
     assert (loss.kind, loss.source.name, loss.pids) == ("unmeasured", "web", (service.pid,))
+    assert "no Python file has been measured" in error_of("report", env=daemon.env)
     found = findings_of(service.pid)["files"]
     assert (found["verdict"], "none from shop" in found["text"]) == ("problem", True)
     assert service("go on") == 0
@@ -190,7 +209,7 @@ def test_a_service_that_measures_no_file_is_a_loss_until_its_first(daemon, start
     assert daemon.snapshot().losses == ()
 
 
-def test_a_master_and_a_helper_are_no_loss_but_another_service_is(execute, daemon, start):
+def test_a_master_and_a_helper_are_no_loss_but_another_service_is(daemon, start):
     write("shop.py", "a = 1")
     env = STARTING | daemon.env | {"SHMPROF_PYTHON_SOURCE": "shop"}
     program = f"import os\nif os.fork():\n    os.wait()\nimport shop\n{IDLE}"
@@ -198,7 +217,8 @@ def test_a_master_and_a_helper_are_no_loss_but_another_service_is(execute, daemo
     assert master.answer() == 0
     write("helper", f"#!{sys.executable}").chmod(0o755)
     run("./helper", env=env)
-    execute("import shmprof.client as client; client.attach(name='counters', source=[])")
+    counting = "import shmprof.client as client; client.attach(name='counters', source=[])"
+    run(sys.executable, "-c", counting, env=daemon.env)
     assert len({one.source.name for one in daemon.snapshot().series}) == 3
     assert daemon.snapshot().losses == ()
     assert findings_of(master.pid)["files"]["verdict"] == "note"

@@ -4,8 +4,10 @@ import signal
 import sys
 from pathlib import Path
 
+import msgpack
 import pytest
 
+from shmprof.formats.export import to_lines
 from shmprof.profile.snapshot_file import load
 from tests.support.commands import ROOT, error_of, run, shmprof
 from tests.support.conda import programs_of
@@ -63,9 +65,18 @@ def test_it_says_why_nothing_was_measured():
     assert not Path("out").exists()
 
 
+def test_a_source_may_be_an_installed_package_and_one_that_is_not_found_is_named():
+    sources = ["--source", "msgpack", "--source", "misspelt"]
+    result = shmprof("run", "--python", *sources, "--", sys.executable, "-c", "import msgpack")
+    (warning,) = result.stderr.splitlines()
+    assert "--source misspelt is no directory or file" in warning
+    files = to_lines(load("shmprof.snapshot"))[0]
+    assert set(files) == set(map(str, Path(msgpack.__file__).resolve().parent.glob("*.py")))
+
+
 def test_bad_options_are_refused_before_the_command_runs():
     Path("a:b").mkdir()
-    for source, words in [("missing", "no directory or file"), ("a:b", "colon")]:
+    for source, words in [("no/such", "no directory or file"), ("a:b", "colon")]:
         assert words in error_of("run", "--python", "--source", source, "touch", "ran", status=125)
     assert "go with --python" in shmprof("run", "--branch", "touch", "ran", status=2).stderr
     assert not Path("ran").exists()

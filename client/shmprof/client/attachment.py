@@ -113,6 +113,10 @@ def attach_at_startup() -> None:
         return
     if settings is None or _State.settings:  # each distribution has a .pth file
         return
+    if any(not os.path.isabs(source) for source in settings[0] or ()):
+        import atexit
+
+        atexit.register(_find_unimported_packages)
     # Without a name, each helper that a command starts has its own, and may well run none of ours.
     _State.expects = EXPECTS_OWN if os.environ.get("SHMPROF_NAME") else EXPECTS_ANY
     try:
@@ -124,6 +128,15 @@ def attach_at_startup() -> None:
             _pass_to_children(settings)
     except AttachError as error:
         _log(error)
+
+
+def _find_unimported_packages() -> None:
+    """A helper that has measured nothing may have another path, and find another copy."""
+    try:
+        if (files := _State.files) and files.opened:
+            files.scope.roots.find_the_rest()
+    except Exception as error:  # the program's own finders may raise anything
+        log(errno.ENOENT, f"cannot look for the packages that were never imported: {error!r}")
 
 
 def _settings_from_environment() -> "Settings | None":

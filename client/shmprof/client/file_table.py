@@ -33,7 +33,7 @@ class FileTable:
     """
 
     def __init__(self, roots: tuple[str, ...] | None, branch: bool, counts: bool) -> None:
-        self._scope = Scope(roots)
+        self.scope = Scope(roots)
         self._branch = branch
         self._counts = counts
         self._versions: dict[str, dict[bytes, SourceFile]] = {}
@@ -70,7 +70,7 @@ class FileTable:
     def _path_of(self, filename: str, namespace: dict[str, object]) -> str | None:
         if path := self._paths.get(filename):
             return path
-        path = self._scope.path_of(filename)
+        path = self.scope.path_of(filename)
         # Templates are compiled under their own file's name. A script may have any name.
         is_main = namespace.get("__name__") in ("__main__", "__mp_main__")
         is_script = is_main and namespace.get("__file__") == filename
@@ -126,7 +126,7 @@ class FileTable:
         is_new = digest not in versions
         file = versions.pop(digest, None) or SourceFile(
             path,
-            self._scope.top_of(path),
+            self.scope.top_of(path),
             source_text,
             digest,
             module or load_code(path, source_text),

@@ -121,6 +121,16 @@ class Roots:
             if (real := os.path.realpath(path)) != self._places[path]:
                 self._left.add(self._places[path])
                 self._places[path] = real
+        self._announce()
+
+    def find_the_rest(self) -> None:
+        """For the end of the program, so that a package that it never imported is at 0%."""
+        for name in set(self._packages) - self._directories - set(sys.modules):
+            for place in _locate_package(name) or ():
+                self._add(name, place)
+        self._announce()
+
+    def _announce(self) -> None:
         now = set(self._places.copy().values())
         if new := now - self.known:
             self.known |= new

@@ -29,7 +29,7 @@ class Scope:
 
     def __init__(self, sources: tuple[str, ...] | None) -> None:
         self._is_everywhere = sources is None
-        self._roots = Roots(sources or (), lambda path: self._has("/", path))
+        self.roots = Roots(sources or (), lambda path: self._has("/", path))
         self._real_directories: dict[tuple[str, int, int, int], str] = {}
         self._checkouts: dict[str, str] = {}
         self._tops: dict[tuple[str, str], str] = {}
@@ -51,20 +51,20 @@ class Scope:
         if self._is_everywhere:
             return path if self._has("/", path) else None
         if not self._is_named(place, path):
-            self._roots.look_again()
+            self.roots.look_again()
             return path if self._is_named(place, path) else None
         return path
 
     def _is_named(self, place: str, path: str) -> bool:
         return any(
             self._has(root, path) or (path != place and self._has(root, place))
-            for root in self._roots.known.copy()
+            for root in self.roots.known.copy()
         )
 
     def top_of(self, path: str) -> str:
         """The directory from which a measured file's path within its project counts."""
         directory = os.path.dirname(path)
-        holding = (one for one in self._roots.known.copy() if _is_within(path, one))
+        holding = (one for one in self.roots.known.copy() if _is_within(path, one))
         root = min(holding, key=len, default="")
         key = directory, directory if root == path else root
         if key not in self._tops:

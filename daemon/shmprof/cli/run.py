@@ -15,6 +15,7 @@ from shmprof.launch.project import options_for_run
 from shmprof.launch.supervisor import Supervisor
 from shmprof.mapping.remarks import label_of
 from shmprof.protocol.errors import ShmprofError
+from shmprof.protocol.losses import LossKind
 from shmprof.protocol.source import Labels
 from shmprof.system.limits import low_limits
 from shmprof.system.output import check_output
@@ -34,8 +35,8 @@ OWN_FAILURE = 125
     "sources",
     multiple=True,
     metavar="DIR",
-    help="With --python: only this code. May be repeated. Default: coverage.py's `source`, or "
-    "else all that is not installed.",
+    help="With --python: only this directory, file or package. May be repeated. Default: "
+    "coverage.py's `source`, or else all that is not installed.",
 )
 @click.option(
     "--branch/--no-branch",
@@ -84,7 +85,7 @@ def command(
         if not output and (named := named_socket(socket)):
             if obstacle := launch.obstacle():
                 say("warning", obstacle)
-            launch.become(named)
+            launch.become(named, lambda text: say("warning", text))
         sys.exit(_run_privately(launch, output))
     except (ShmprofError, OSError) as error:
         say("error", error)
@@ -126,7 +127,13 @@ def _run_privately(launch: Launch, output: str | None) -> int:
         problems[:1] = [f"nothing attached: {reason}"]
     elif launch.python:
         language = LANGUAGES[launch.python.format].load()
-        problems += filter(None, [language.why_unmeasured(outcome.snapshot)])
+        if not any(loss.kind == LossKind.UNMEASURED for loss in outcome.snapshot.losses):
+            problems += filter(None, [language.why_unmeasured(outcome.snapshot)])
+        paths = (path for series in outcome.snapshot.series for path in series.paths)
+        problems += [
+            f"--source {name} is no directory or file, and no package of that name was imported"
+            for name in launch.python.never_found(paths)
+        ]
     problems += race_cautions(outcome.snapshot)
     if outcome.still_running:
         problems.append(

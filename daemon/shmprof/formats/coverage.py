@@ -26,6 +26,7 @@ from shmprof.mapping.rules import PathRules, none_left
 from shmprof.mapping.selection import Selection
 from shmprof.profile.snapshot import Snapshot
 from shmprof.protocol.errors import ShmprofError
+from shmprof.protocol.losses import LossKind
 from shmprof.system.texts import is_within
 
 
@@ -91,7 +92,7 @@ def read_coverage(
         language.complete(selection, files, remarks)
     assembly.add_past_of_unseen()
     if not files:
-        raise _why_empty(selection)
+        raise _why_empty(selection, snapshot)
     assembly.explain(remarks)
     if timer:
         _join_runs(assembly, timer, unmapped, remarks)
@@ -154,14 +155,17 @@ def _explain_unmapped(unmapped: Sequence[Unmapped], remarks: Remarks) -> None:
             remarks.gaps.append(LeftOut(f"{error}{more}"))
 
 
-def _why_empty(selection: Selection) -> ShmprofError:
+def _why_empty(selection: Selection, snapshot: Snapshot) -> ShmprofError:
     if selection.unmatched or selection.aside:
         return ShmprofError(
             f"no build has the text that {selection.rules.revision} has for any file",
             "Name the revision that was built, or leave out --revision.",
         )
     places = list(set(selection.places.values()))
-    return none_left(places) if places else nothing_to_export()
+    if places:
+        return none_left(places)
+    causes = (loss for loss in snapshot.losses if loss.kind == LossKind.UNMEASURED)
+    return next((ShmprofError(str(loss)) for loss in causes), nothing_to_export())
 
 
 def _root_of(paths: Iterable[str], selection: Selection) -> str:

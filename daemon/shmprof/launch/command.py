@@ -3,9 +3,10 @@
 import errno
 import functools
 import os
+import re
 import shutil
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from shmprof.control.collector import open_attach_connection
@@ -15,10 +16,12 @@ from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.source import Labels, Source, format_labels, parse_labels
 from shmprof.toolchain.readiness import find_cautions, find_obstacle, is_instrumented
 from shmprof.toolchain.versions import python_misfit
-from shmprof.transport.address import MAX_PATH
+from shmprof.transport.address import MAX_PATH, check_length
 
 # Python ignores these two, and an ignored signal stays ignored across exec.
 RESTORED_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ)
+# The intervals that libshmprof takes: a millisecond or more.
+_RETRY = re.compile(r"(?=0*(\.0{0,2})?[1-9])[0-9]{0,9}(\.[0-9]*)?")
 
 
 class CannotRunError(ShmprofError):
@@ -62,8 +65,11 @@ class Launch:
     def _binary(self) -> Binary | None:
         return inspect_binary(shutil.which(self.command[0]) or "")
 
-    def environment(self, socket: str) -> dict[str, str]:
-        """Raises if the daemon does not answer, because the command would fail silently."""
+    def environment(self, socket: str, warn: Callable[[str], None] | None = None) -> dict[str, str]:
+        """
+        Raises if the daemon does not answer, because the command would fail silently. With `warn`,
+        that is only a warning for a command that goes on trying.
+        """
         ways = ("SHMPROF_SOCKET", "SHMPROF_FD", "SHMPROF_REGION_FD")
         environment = {key: value for key, value in os.environ.items() if key not in ways}
         if self.python:
@@ -78,20 +84,24 @@ class Launch:
         name = environment.get("SHMPROF_NAME") or "valid"
         Source.from_client(0, os.fsencode(name), os.fsencode(environment.get("SHMPROF_LABELS", "")))
 
-        with open_attach_connection(socket) as connection:
-            if self.by_descriptor:
-                fd = connection.detach()
-                os.set_inheritable(fd, True)
-                environment["SHMPROF_FD"] = f"{fd}:{os.fstat(fd).st_ino}"
-            else:
-                absolute = os.path.abspath(socket)
-                fits = len(os.fsencode(absolute)) <= MAX_PATH
-                environment["SHMPROF_SOCKET"] = absolute if fits else socket
-        return environment
+        if self.by_descriptor:
+            fd = open_attach_connection(socket).detach()
+            os.set_inheritable(fd, True)
+            return environment | {"SHMPROF_FD": f"{fd}:{os.fstat(fd).st_ino}"}
+        check_length(socket)
+        try:
+            open_attach_connection(socket).close()
+        except ShmprofError as error:
+            if not (warn and _RETRY.fullmatch(environment.get("SHMPROF_RETRY", ""))):
+                raise
+            warn(f"{error.cause}. The command starts now, and attaches when a daemon answers there")
+        absolute = os.path.abspath(socket)
+        fits = len(os.fsencode(absolute)) <= MAX_PATH
+        return environment | {"SHMPROF_SOCKET": absolute if fits else socket}
 
-    def become(self, socket: str) -> None:
+    def become(self, socket: str, warn: Callable[[str], None]) -> None:
         """Replace this process, which leaves signals and the exit status to the command itself."""
-        environment = self.environment(socket)
+        environment = self.environment(socket, warn)
         for number in RESTORED_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
         try:

@@ -46,5 +46,6 @@ def options_for_run(
     """With a note, as `Measured` has."""
     measured = what_to_measure(sources, branch)
     packages = [one for one in measured.sources if not (sources or os.path.isabs(one))]
-    paths = [one for one in measured.sources if one not in packages]
+    # Relative paths keep the links by which the current directory was entered.
+    paths = sources or [os.path.relpath(one) for one in measured.sources if one not in packages]
     return PythonOptions(paths, measured.branch, counts, packages), measured.note

@@ -113,7 +113,8 @@ class Recorder:
             self._changes = Changes()
         os.environ["SHMPROF_SOCKET"] = socket
         if "SHMPROF_PYTHON_PACKAGE" not in os.environ:  # which only `run` and this plugin set
-            os.environ.update(PythonOptions(sources, branch).apply(os.environ))
+            kept = (roots or ()) if "SHMPROF_PYTHON" in os.environ and not sources else ()
+            os.environ.update(PythonOptions(sources, branch, packages=kept).apply(os.environ))
         watch_children(lambda: setattr(self, "_has_unmeasured_child", bool(self._open)))
 
     @contextlib.contextmanager
