@@ -7,6 +7,7 @@ import sqlite3
 
 import pytest
 
+from shmprof.control import Collector
 from shmprof.profile.snapshot_file import load
 from shmprof.protocol.errors import RefusedError
 from shmprof.protocol.region import POOL_CLOSED, POOL_OPEN
@@ -203,6 +204,11 @@ def test_children_leave_a_pool_that_a_restarted_daemon_cannot_find(daemon, serve
     daemon.start()
     server.do("serve 4 1 work 1")
     assert calls_and_losses(daemon) == (7, ["unrecovered"])
+    daemon.wait_for_folds(left=2)
+    with Collector.connect(daemon.socket) as collector:
+        with collector.window("later"):  # a seated child may still be counting there
+            server.do("work 0")
+        assert loss_kinds(collector.snapshot(window="later")) == ["unrecovered"]
 
 
 def test_the_documented_system_calls_are_enough_for_a_pool(daemon, start):

@@ -10,7 +10,7 @@ import pytest
 from shmprof.profile.snapshot_file import load
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.region import BUNDLE_MAGIC, ENTRY, MEMBER, Entry
-from tests.support.commands import run
+from tests.support.commands import SHMPROF, run
 from tests.support.compilers import CLANG
 from tests.support.processes import loss_kinds
 from tests.support.python import CLIENT, lines_of, samples_in, write
@@ -20,7 +20,7 @@ FILES = 40
 
 # File n is n lines longer than file 0. Its counter and its `if` get n + 1 for each `work`.
 START = f"""
-    import importlib, os, signal, sys, threading, shmprof.client
+    import importlib, os, signal, subprocess, threading, shmprof.client
     from shmprof.client import Counter, attach
 
     def work(numbers=range({FILES})):
@@ -36,10 +36,8 @@ START = f"""
             os._exit(0)
         assert os.wait()[1] == 0
 
-    def wait_for_daemon():
-        from shmprof.control import Collector
-        with Collector.connect() as collector:
-            collector.processes()
+    def ask_daemon(*command):
+        subprocess.run(["{SHMPROF}", *command], capture_output=True, check=True)
 """
 ATTACH = 'attach(source="parts", counts=True, branch=True)'
 
@@ -95,8 +93,8 @@ def test_many_files_take_few_mappings(execute):
 
 
 def test_the_daemon_sees_members_that_came_after_its_last_look(execute, daemon):
-    look = "shmprof.control.Collector.connect().snapshot()"
-    steps = ["import shmprof.control", ATTACH, "work(range(6))", look, "work(range(6, 9))"]
+    look = "ask_daemon('snapshot', '-o', 'early.snapshot')"
+    steps = [ATTACH, "work(range(6))", look, "work(range(6, 9))"]
     execute(program(*steps, "in_child(range(9))", "os._exit(0)"))
     assert_worked(daemon.snapshot(), [2] * 9)
 
@@ -113,8 +111,8 @@ def test_children_load_other_files_than_their_parent_does_next(execute, daemon):
 
 def test_seats_follow_a_parent_that_goes_on_importing(execute, daemon):
     """Each child also imports the last file, which its parent never does."""
-    steps = ["work(range(10))", "for _ in range(65): in_child([])", "wait_for_daemon()"]
-    steps += ["in_child([])", "wait_for_daemon()"]
+    steps = ["work(range(10))", "for _ in range(65): in_child([])", "ask_daemon('ps')"]
+    steps += ["in_child([])", "ask_daemon('ps')"]
     steps += ["for last in range(10, 39): work([last]); in_child([0, 9, last, 39])"]
     pools = (
         'print(sum("shmprof-region" in os.readlink(one) for one in os.scandir("/proc/self/fd")))'
@@ -138,6 +136,15 @@ def test_counters_from_before_a_fork_and_an_attach_count_once(execute, daemon):
     execute(program(make, "child = os.fork()", make, "attach(source=[])", "child and os.wait()"))
     expected = {f"early_total{{n={number}}}": 3 * (number + 1) for number in range(30)}
     assert samples_in(daemon.snapshot()) == expected
+
+
+def test_a_child_that_ran_no_fork_handler_keeps_out_of_its_parents_bundle(execute, daemon):
+    make = 'for number in range(6): Counter("early", {"n": number})'
+    steps = ["import ctypes; child = ctypes.PyDLL(None)._Fork()", "child and os.wait()"]
+    count = 'Counter("parent" if child else "child").inc(1 if child else 1000)'
+    execute(program("attach(source=[])", make, *steps, count, "os._exit(0)"))
+    samples = samples_in(daemon.snapshot())
+    assert (samples["parent_total"], samples["child_total"]) == (1, 1000)
 
 
 def test_histograms_keep_their_own_bounds(execute, daemon):

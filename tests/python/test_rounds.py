@@ -41,6 +41,27 @@ def ran_in(snapshot):
     return {line for line, count in file.lines.items() if count and line < 14}, functions
 
 
+def test_the_children_of_a_parent_that_only_waits_show_their_lines(python, daemon, start):
+    write("app/work.py", "def handle():\n    result = 1\n    return result\n")
+    main = """
+        import os, sys, shmprof.client
+        shmprof.client.attach(source="app")
+        from app.work import handle
+        handle()
+        for line in sys.stdin:
+            if int(line) and not os.fork():
+                os._exit(handle())
+            print(int(line) and os.wait()[1] >> 8, flush=True)
+    """
+    server = start(python, write("main.py", main), env=CLIENT | daemon.env)
+    assert server(0) == 0
+    with Collector.connect(daemon.socket) as collector:
+        with collector.window("request"):
+            assert server(1) == 1
+        files, _ = lines_of(collector.snapshot(window="request"))
+    assert files["work.py"].lines == {1: 0, 2: 1, 3: 1}
+
+
 @pytest.mark.parametrize("branch", [False, True])
 def test_lines_that_ran_before_show_again(python, daemon, start, branch):
     server = start(python, write("main.py", SERVER.format(branch=branch)), env=CLIENT | daemon.env)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from shmprof.profile.snapshot_file import load
-from tests.support.commands import shmprof
+from tests.support.commands import SHMPROF, shmprof
 from tests.support.processes import loss_kinds
 from tests.support.python import CLIENT, OWN_VERSION, assert_as_marked, lines_of, samples_in, write
 
@@ -140,7 +140,7 @@ def test_a_thousand_recycled_workers_keep_their_totals_in_flat_memory(python, da
         for _ in range(batches):
             server.do("100")
             daemon.ps()  # so that a starved daemon's queue cannot overflow
-        daemon.wait_for_folds(left=1)
+        daemon.wait_for_folds(left=2)  # its own region and its pool
         series = len(daemon.snapshot().series)
         maps = len(Path(f"/proc/{server.pid}/maps").read_text().splitlines())
         sizes.append((series, maps, resident(server.pid), resident(daemon.process.pid)))
@@ -200,8 +200,7 @@ def test_the_children_of_a_fork_server_import_and_count_in_a_pool(execute, daemo
     times = 200 if counts else "ran"
     late = write("late.py", f"def work():\n    return 1  # {times}\n")
     output = execute(f"""
-        import os, shmprof.client
-        from shmprof.control import Collector
+        import os, subprocess, shmprof.client
         requests = shmprof.client.Counter("requests")
         def handle(number):
             import late  # {times}
@@ -217,8 +216,7 @@ def test_the_children_of_a_fork_server_import_and_count_in_a_pool(execute, daemo
                 os._exit(0)
             os.wait()
             if number in (64, 65):
-                with Collector.connect() as collector:
-                    collector.processes()
+                subprocess.run(["{SHMPROF}", "ps"], capture_output=True, check=True)
         print(sum("shmprof-region" in os.readlink(one) for one in os.scandir("/proc/self/fd")))
     """)
     snapshot = daemon.snapshot()

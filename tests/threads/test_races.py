@@ -8,6 +8,7 @@ import pytest
 from tests.support.commands import run, shmprof
 from tests.support.compilers import CLANG, MAIN_VERSION
 from tests.support.fleet import pulled, push
+from tests.support.pools import get_pool, pools_of
 from tests.support.processes import wait_until
 
 
@@ -160,3 +161,17 @@ def test_the_doctor_names_the_cause_while_threads_run_and_afterwards(daemon, sta
 def test_the_doctor_says_what_a_binary_has(build, compiler, flags, threads, words):
     program = build.crew(*flags, threads=threads, compiler=compiler)
     assert findings(program, check="threads").startswith(words)
+
+
+def test_the_daemon_sees_a_librarys_threads_in_a_seated_child(daemon, start, build):
+    library = build("threads.so", "thread_library.c", "-shared", "-fPIC", mode=None, stock=True)
+    Path("plugin.c").write_text(
+        "#include <unistd.h>\nvoid run_in_threads(int, void *(*)(void *));\n"
+        'void *rest(void *it) { write(1, "0\\n", 2); read(0, &it, 1); _exit(0); }\n'
+        "void plugin_work(void) { run_in_threads(1, rest); }"
+    )
+    plugin = build("plugin.so", Path("plugin.c").absolute(), library, "-shared", "-fPIC")
+    server = get_pool(daemon, start(env=daemon.env)).do(f"load 0 {plugin}")
+    assert not is_warned(daemon)
+    assert server("serve 1 1 call 0 1") == 0
+    assert (is_warned(daemon), [one.seats for one in pools_of(daemon)]) == (True, [1])

@@ -62,8 +62,8 @@ static void after_fork(bool is_child) {
     shmprof_threads_publish(process);
     for_each_module (module, process) {
         shmprof_lineage_forked(module, is_child);
-        if (is_child && module->is_own)
-            module->is_own = false;
+        if (is_child && module->maker)
+            module->maker = 0;
     }
     shmprof_unlock(process);
     shmprof_late_release(process, is_child);

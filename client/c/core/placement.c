@@ -194,6 +194,8 @@ void shmprof_placement_add_unused(struct shmprof_module *module) {
     struct shmprof_region *region = &module->process->region;
     struct shmprof_place place;
     bool may_have_entry = region->resumed || (region->is_seated && module->process->seat.untaken);
+    if (may_have_entry)
+        shmprof_placement_add(module);
     if (may_have_entry || !shmprof_region_add(region, module, WITH_MANIFEST, &place))
         return;
     bool is_mapped = move_back_in(module, region, &place) == 0;

@@ -22,7 +22,8 @@ HIDDEN int shmprof_placement_enter(struct shmprof_process *process, struct shmpr
 /* Moves a library that was loaded later into the process's region. -ENOSPC: it does not fit. */
 HIDDEN int shmprof_placement_add(struct shmprof_module *module);
 
-/* A faster form for a module that no thread has used yet. On failure the module stays private. */
+/* The same for a module that no thread can have used yet, because the lock has been held since it
+ * was listed. Only so can it add to an earlier entry exactly. On failure it stays private. */
 HIDDEN void shmprof_placement_add_unused(struct shmprof_module *module);
 
 /* Notes that a library is about to be unloaded. */

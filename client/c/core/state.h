@@ -203,6 +203,7 @@ struct shmprof_module {
      * the map out of a manifest, so it must not get the size and the key of one that has it. */
     bool has_mapped_claim;
     bool forks_with_map; /* see fork.c */
+    bool keeps_bundles;  /* this copy knows bundles, and is never unloaded */
     struct shmprof_claim mapped_claim;
 
     uint64_t seat_entry; /* during a fork: the offset of the entry that it will add to, or 0 */
@@ -210,8 +211,7 @@ struct shmprof_module {
     /* See bundle.h. */
     struct shmprof_bundle *bundle; /* NULL: it is none */
     uint32_t row_length;           /* of a member's value table, which lies within its bundle's */
-    bool is_own;                   /* this process has made it, and not an ancestor */
-    bool keeps_bundles;            /* this copy knows them, and is never unloaded */
+    uint32_t maker;                /* the pid that made a dynamic module, or 0 after a fork */
 
     uint64_t reserved[5];
 };

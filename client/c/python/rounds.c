@@ -66,6 +66,19 @@ PY_FUNCTION(follow_module, arguments) {
     return none();
 }
 
+/* A child's module has a word of its own, and would miss a round that was asked of its parent. */
+PY_FUNCTION(owe_round, unused) {
+    shmprof_rounds.begun = UINT64_MAX;
+    return none();
+}
+
+/* Before a fork, this spares each of many children the same work. */
+PY_FUNCTION(arm_again, unused) {
+    if (shmprof_measuring.admit)
+        shmprof_plan_arm_again();
+    return none();
+}
+
 PY_FUNCTION(begin_round, unused) {
     shmprof_round_begin();
     return none();
@@ -125,6 +138,8 @@ PY_FUNCTION(take_changes, arguments) {
 
 struct py_method shmprof_py_rounds[] = {
     PY_METHOD("follow_module", follow_module, PY_VARARGS, NULL),
+    PY_METHOD("owe_round", owe_round, PY_NOARGS, NULL),
+    PY_METHOD("arm_again", arm_again, PY_NOARGS, NULL),
     PY_METHOD("begin_round", begin_round, PY_NOARGS, NULL),
     PY_METHOD("company", company, PY_NOARGS, NULL),
     PY_METHOD("describe_module", describe_module, PY_VARARGS, NULL),

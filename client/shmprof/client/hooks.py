@@ -1,6 +1,7 @@
 """Installs the C callbacks: as a trace function on Python 3.11, and by sys.monitoring later."""
 
 import errno
+import os
 import sys
 
 from shmprof.client import _native
@@ -18,6 +19,8 @@ _TOOL_IDS = (4, 3)
 _TOOL_NAME = "shmprof"
 
 _monitoring: "Any" = getattr(sys, "monitoring", None)
+
+os.register_at_fork(before=_native.arm_again, after_in_child=_native.owe_round)
 
 
 class Tracing:

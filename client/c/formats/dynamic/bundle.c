@@ -13,7 +13,7 @@
 
 #define for_each_own(other, module)                                                                \
     for_each_module (other, (module)->process)                                                     \
-        if (is_dynamic(other) && other->is_own &&                                                  \
+        if (is_dynamic(other) && other->maker == (module)->maker &&                                \
             shmprof_equal(other->dynamic.format, (module)->dynamic.format))
 
 struct shmprof_module *shmprof_bundle_find(const struct shmprof_module *bundle,
@@ -63,7 +63,7 @@ static void claim(struct shmprof_module *bundle, const struct shmprof_module *fi
     uint64_t key[2];
     copy_bytes(key, first->claim.key, sizeof key);
     key[0] = SHMPROF_BUNDLE_MAGIC;
-    key[1] ^= (uint64_t)sys(getpid, 0);
+    key[1] ^= first->maker;
     copy_bytes(bundle->claim.key, key, sizeof key);
     struct shmprof_packer measure = {NULL, 0, 0, NULL};
     shmprof_format_manifest(bundle, &measure);
@@ -85,7 +85,7 @@ static struct shmprof_module *make(const struct shmprof_module *first, struct sh
     module->format = FORMAT_DYNAMIC;
     module->process = first->process;
     module->path = dynamic->format + sizeof dynamic->format - 1; /* an empty string */
-    module->is_own = true;
+    module->maker = first->maker;
     copy_bytes(dynamic, &first->dynamic, sizeof *dynamic);
     dynamic->body = (uint8_t *)(module + 1);
     dynamic->body_size = body_size;

@@ -41,7 +41,7 @@ static struct shmprof_module *make(struct shmprof_process *process,
     shmprof_format_prepare(module);
     module->table.rows = 1;
     module->table.sites = spec->slots;
-    module->is_own = true;
+    module->maker = (uint32_t)sys(getpid, 0); /* a child of _Fork runs no handler */
     shmprof_format_claim(module);
     return module;
 }

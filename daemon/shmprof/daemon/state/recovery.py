@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from shmprof.daemon.state.backings import Name
 from shmprof.daemon.state.directory import State
@@ -59,7 +59,7 @@ def recover(state: State, manager: ServiceManager, boot: str) -> tuple[list[Regi
             manager.drop_descriptor(descriptor_name)
     _search_processes(wanted)
     for region in wanted.values():
-        region.out_of_reach = True
+        region.out_of_reach = _possible_writers(region.writer, regions.values())
     if wanted:
         log.warning("could not find %d regions again; their last checkpoints stand", len(wanted))
 
@@ -67,6 +67,14 @@ def recover(state: State, manager: ServiceManager, boot: str) -> tuple[list[Regi
         state.totals.clear_folded(folded - regions.keys())
     unfolded = [region for region in regions.values() if region.id not in folded]
     return unfolded, [region for region in regions.values() if region.id in folded]
+
+
+def _possible_writers(writer: Writer, regions: Iterable[Region]) -> tuple[int, ...]:
+    """A pool has no pid, and is in use for as long as the process that made it runs."""
+    if writer.pid:
+        return (writer.pid,)
+    kin = (one.writer for one in regions if one.writer.source == writer.source)
+    return tuple(one.pid for one in kin if one.attached_at <= writer.attached_at)
 
 
 def _adopt(state: State, name: Name, file: Descriptor) -> Region | None:

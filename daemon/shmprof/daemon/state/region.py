@@ -31,7 +31,7 @@ class Region:
     boot: str
     file: Descriptor | None = None  # None if a restart could not find the file
     device: int = 0
-    out_of_reach: bool = False  # the file was not found, but the process may still be running
+    out_of_reach: tuple[int, ...] = ()  # if the file was not found, the pids that may still use it
     is_pool: bool = False  # it has seats for forked children, and no process of its own
     is_folded: bool = False
     children: int = 0  # the children that have announced their regions
@@ -97,10 +97,10 @@ class Region:
 
     def look_for_threads(self) -> None:
         """A process cannot report the threads that its libraries start until it forks or exits."""
-        if self.writer.pid and not self.seen_threads:
+        for pid in filter(None, () if self.seen_threads else self.pids()):
             with contextlib.suppress(OSError):
                 # The directory has a link for each thread, and two more.
-                if os.stat(f"/proc/{self.writer.pid}/task").st_nlink > 3:
+                if os.stat(f"/proc/{pid}/task").st_nlink > 3:
                     self.seen_threads = UNCOUNTED_THREADS
 
     def has_writer(self) -> bool:
@@ -112,7 +112,7 @@ class Region:
         Only the lock advances `seen_at`, because a pid may be a zombie's or have been reused.
         """
         if self.file is None:
-            return self.out_of_reach and _exists(self.writer.pid)
+            return any(map(_exists, self.out_of_reach))
         is_running = locks.is_locked(self.file, WRITER_BYTE)
         if is_running or self.was_running:
             self.seen_at = time.time()
