@@ -230,6 +230,12 @@ def test_each_obstacle_is_named_and_the_program_is_not_harmed(daemon, launch):
 
 
 @wide
+def test_a_process_that_only_waits_for_its_daemon_is_not_called_attached(launch):
+    server = launch(env={"SHMPROF_RETRY": 60, "SHMPROF_SOCKET": "missing.sock"})
+    assert "cannot reach the daemon" in error_of("attach", server.pid, "--timeout", 60)
+
+
+@wide
 def test_missing_rights_are_named(daemon, launch, root):
     server = launch(f"os.setresuid({NOBODY}, {NOBODY}, {NOBODY}); serve()")
     weak = ["setpriv", "--bounding-set=-sys_ptrace", SHMPROF]

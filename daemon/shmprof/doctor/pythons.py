@@ -42,7 +42,8 @@ def why_not_started(pid: int, maps: str, environment: dict[str, str]) -> Finding
         text = f"process {pid} is Python, and is not attached"
         remedy = (
             "Start it with `shmprof run --python`, or with SHMPROF_PYTHON=lines where "
-            "shmprof-client is installed, or call shmprof.client.attach() in it."
+            "shmprof-client is installed, or call shmprof.client.attach() in it. From Python 3.14 "
+            f"on, `shmprof attach {pid}` needs none of those."
         )
     return Finding(Verdict.PROBLEM, "attached", text, remedy)
 

@@ -165,6 +165,11 @@ def _is_settled(request: Request, is_late: bool, outcome: Outcome) -> bool:
             return False
         if answer.startswith("!"):
             raise ShmprofError(f"process {request.pid} could not attach: {answer[1:]}")
+        if not is_attached(request.pid):
+            raise ShmprofError(
+                f"process {request.pid} has begun to measure, but cannot reach the daemon",
+                "It has SHMPROF_RETRY, so it attaches as soon as one answers at that socket.",
+            )
         outcome.attached.append(request.pid)
         if answer.startswith("~") and _FROM_A_COPY not in outcome.notes:
             outcome.notes.append(_FROM_A_COPY)
