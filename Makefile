@@ -59,6 +59,7 @@ soak: packages-wide $(LIBRARY)
 	SEEDS=25 $(PYTEST) -n $(WORKERS) tests/lines -k generated_programs
 	python -m tests.soak.forks
 	python -m tests.soak.fleet
+	python -m tests.soak.compaction
 	python -m tests.soak.faults
 
 fuzz: packages-demo $(LIBRARY)
