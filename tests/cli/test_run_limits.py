@@ -49,7 +49,7 @@ def test_a_program_that_is_too_large_for_a_limit_is_a_failure_that_names_it():
 import contextlib, os
 socket = os.environ.pop("SHMPROF_SOCKET")
 import shmprof.client as client
-counters = [client.Counter(f"c{number}") for number in range(400)]
+counters = [client.Counter(f"c{number}") for number in range(8000)]
 with contextlib.suppress(Exception):
     client.attach(socket, source=[])
 """

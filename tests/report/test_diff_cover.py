@@ -9,8 +9,9 @@ import pytest
 from tests.support.commands import ROOT, run, shmprof
 from tests.support.projects import git
 from tests.support.pypi import environment_with
+from tests.support.release import FIRST
 
-LAST, COMMITS = "247d594", 20
+COMMITS = 20
 
 # The measuring client has imported the installed shmprof, which must make way for the clone's.
 PROGRAM = """\
@@ -56,7 +57,7 @@ def theirs(since):
 def test_twenty_commits_have_the_figures_of_diff_cover(monkeypatch):
     git("clone", "-q", "--no-checkout", ROOT, "clone", cwd=".")
     monkeypatch.chdir("clone")
-    listing = "rev-list", "--no-merges", f"--max-count={COMMITS}", LAST, "--", "daemon/*.py"
+    listing = "rev-list", "--no-merges", f"--max-count={COMMITS}", FIRST, "--", "daemon/*.py"
     commits, totals = git(*listing, cwd=".").split(), []
     for one in commits:
         git("checkout", "-q", one, cwd=".")

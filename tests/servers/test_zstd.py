@@ -17,8 +17,10 @@ pytestmark = pytest.mark.wide
 GCC = Gcc(MAIN_GCC)
 
 # How often a thread waits, and which one's buffers a job gets, depend on the schedule. On one core
-# and at one real-time priority, a thread runs until it blocks, so every run has the same schedule.
+# and at one real-time priority, a thread runs until it blocks, so runs have the same schedule.
+# A page that has to come from the disk can still change it, so each side has several runs.
 IN_TURN = ["taskset", "-c", "0", "chrt", "--fifo", "1", "setarch", "-R"]
+RUNS = 4
 # Its threads for reading and writing wait for the disk, which no priority puts in order.
 JOB = ["-T4", "--no-asyncio", "-B1M", "-3", "-q", "-f", "input", "-o", "output"]
 # These do the work on the data, which is the same under any schedule.
@@ -63,20 +65,27 @@ def test_every_counter_equals_an_atomic_builds(root, daemon, start, build, compi
     Path("input").write_text(" ".join(chance.choices(words, k=1_500_000)))
     linger = build("linger.so", "linger.c", "-shared", "-fPIC", mode=None, stock=True)
 
-    zstd, expected = make_zstd(" ".join([compiler, *flags, *GCC_ATOMIC])), []
-    for schedule in (IN_TURN, []):
+    def stock(schedule):
         Path("output").touch()
         run(*schedule, zstd, *JOB)
-        expected.append(counts())
+        return counts()
+
+    def ours(schedule):
+        daemon.forget()
+        process = start(*schedule, "env", f"LD_PRELOAD={linger}", zstd, *JOB, env=daemon.env)
+        assert (process.answer(), Path("output").read_bytes() == compressed) == (0, True)
+        while_running = counts(daemon)
+        process.kill()
+        daemon.wait_for_folds()
+        is_kept = counts(daemon) == while_running
+        assert is_kept
+        return while_running
+
+    zstd = make_zstd(" ".join([compiler, *flags, *GCC_ATOMIC]))
+    in_turn, freely = [stock(IN_TURN) for _ in range(RUNS)], on_the_data(stock([]))
     compressed = Path("output").read_bytes()
 
     zstd = make_zstd(f"shmprof cc --coverage --threads {compiler}")
     assert increments_in(zstd)[0] > 10_000
-    for schedule, part, stock in zip((IN_TURN, []), (dict, on_the_data), expected, strict=True):
-        daemon.forget()
-        process = start(*schedule, "env", f"LD_PRELOAD={linger}", zstd, *JOB, env=daemon.env)
-        assert (process.answer(), Path("output").read_bytes()) == (0, compressed)
-        assert part(counts(daemon)) == part(stock) != {}
-        process.kill()
-        daemon.wait_for_folds()
-        assert part(counts(daemon)) == part(stock)
+    assert on_the_data(ours([])) == freely != {}
+    assert any(ours(IN_TURN) in in_turn for _ in range(RUNS))

@@ -1,4 +1,4 @@
-"""An earlier release, installed from git's history into .cache."""
+"""A release, installed from git's history into .cache."""
 
 import fcntl
 import functools
@@ -7,7 +7,7 @@ import sys
 
 from tests.support.commands import ROOT, run
 
-FIRST, BEFORE_MAPS = "72675ab", "c5f5d8e"
+FIRST = "72675ab"
 CACHE = ROOT / ".cache" / "releases" / sys.implementation.cache_tag
 
 

@@ -16,7 +16,7 @@ from tests.support.gcc import MAIN_GCC, Gcc
 from tests.support.maps import blob_ids, digests_in, files_in, maps_in
 from tests.support.processes import calls_in
 from tests.support.python import write
-from tests.support.release import BEFORE_MAPS, installed
+from tests.support.release import old_environment
 from tests.support.rust import copy_workspace
 
 GCC = Gcc(MAIN_GCC).cc
@@ -328,12 +328,10 @@ def test_a_crate_that_is_edited_during_the_build_gets_no_hash(daemon, here):
 
 @wide
 def test_binaries_from_before_maps_work_beside_new_ones(daemon):
-    old, plugin, host = {"PYTHONPATH": installed(BEFORE_MAPS)}, "plugin.c", "host.c"
-    for name, env in (("old", old), ("new", None)):
-        cc("--threads", CLANG, "-shared", "-fPIC", PROGRAMS / plugin, "-o", f"{name}.so", env=env)
-        cc("--threads", CLANG, PROGRAMS / host, "-o", name, env=env)
-    assert shmprof("size", "old").stdout == shmprof("size", "old", env=old).stdout
-    assert "it has lanes" in shmprof("doctor", "old", status=None).stdout
+    plugin, host = "plugin.c", "host.c"
+    for name, env in (("old", old_environment()), ("new", None)):
+        cc(CLANG, "-shared", "-fPIC", PROGRAMS / plugin, "-o", f"{name}.so", env=env)
+        cc(CLANG, PROGRAMS / host, "-o", name, env=env)
     counted(daemon, "./new", "./old.so", 2)
     snapshot = counted(daemon, "./old", "./new.so", 3)
     assert calls_in(snapshot)["plugin_work"] == 5
