@@ -92,10 +92,11 @@ class RegionReader:
         return header
 
     def entries(self, header: Header) -> list[Entry]:
-        """
-        Return the entries, oldest first, with a bundle's members in its place. Their sizes must fit
-        the region, to bound work.
-        """
+        """Return the modules' entries, oldest first, with a bundle's members in its place."""
+        return [one for entry in self.linked(header) for one in unbundle(entry, self.bytes)]
+
+    def linked(self, header: Header) -> list[Entry]:
+        """Return the entries, oldest first. Their sizes must fit the region, to bound work."""
         entries: dict[int, Entry] = {}
         offset, claimed = header.newest_entry, 0
         while offset:
@@ -107,7 +108,7 @@ class RegionReader:
                 raise MalformedError("the region's directory claims more than the region holds")
             entries[offset] = entry
             offset = entry.older_entry
-        return [one for entry in reversed(entries.values()) for one in unbundle(entry, self.bytes)]
+        return list(reversed(entries.values()))
 
     def seat_starts(self, header: Header) -> list[int]:
         """The offsets at which the seats begin, in order."""

@@ -99,6 +99,11 @@ class Header(NamedTuple):
     name: bytes
     labels: bytes
 
+    @property
+    def directory_state(self) -> tuple[int, int]:
+        """It changes whenever the region gains a module."""
+        return self.newest_entry, self.late_members
+
 
 class Entry(NamedTuple):
     older_entry: int

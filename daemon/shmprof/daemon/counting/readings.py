@@ -53,7 +53,7 @@ class Readings:
                 if header := reader.header():
                     region.forks, region.own_pid = header.births, header.pid
                     region.is_pool = bool(header.pool)
-                    if (header.newest_entry, header.late_members) != region.inspected:
+                    if header.directory_state != region.inspected:
                         self._inspect_modules(region, reader, header)
             except _UNREADABLE:
                 continue  # `everything` reports this as a loss
@@ -85,7 +85,7 @@ class Readings:
             if ROUND in layout.rules and 0 < entry.live <= region.size - 2 * WORD_SIZE:
                 round_words.append(entry.live)
         region.builds, region.round_words = builds, round_words[-_MOST_ROUND_WORDS:]
-        region.inspected = (header.newest_entry, header.late_members) if knows_all else (0, 0)
+        region.inspected = header.directory_state if knows_all else (0, 0)
 
     def _learn(self, region: Region, reader: RegionReader, entry: Entry) -> None:
         if entry.manifest and not self._builds.find(region.owner, entry.key):
@@ -161,19 +161,14 @@ class Readings:
     def summarize(self, region: Region, forks: int) -> tuple[list[Process], list[Loss]]:
         """Describe the region's running processes and its losses, without reading counters."""
         ended = not region.has_writer()
-        sizes: dict[bytes, int]
-        if region.final_losses is not None:
-            sizes, losses = {}, region.final_losses
-        else:
-            sizes, losses = _read_directory(region, ended)
+        if (losses := region.final_losses) is None:
+            losses = _read_directory(region, ended)
             region.final_losses = losses if ended else None
         if losses := losses + _undelivered(region, forks):
             losses = losses_since(losses, self._totals.saved_reading(region.id, Saved.FLOOR)[1])
         source, rest = region.writer.source, (region.backing, region.writer.attached_at)
         pids = [] if ended else region.pids()
-        return [
-            Process(source, pid, *rest, len(sizes), sum(sizes.values())) for pid in pids
-        ], losses
+        return [Process(source, pid, *rest, *region.module_sizes) for pid in pids], losses
 
     def losses_of_first_module(self, region: Region) -> list[Loss]:
         """A process whose modules are all made at run time records its losses there, or above."""
@@ -205,18 +200,20 @@ class Readings:
         reading.losses.append(region.writer.loss(LossKind.UNRECOVERED, "the machine restarted"))
 
 
-def _read_directory(region: Region, ended: bool) -> tuple[dict[bytes, int], list[Loss]]:
-    """The number of words of each module, and the losses."""
+def _read_directory(region: Region, ended: bool) -> list[Loss]:
+    """Return the losses, and bring `module_sizes` up to date."""
     if region.file is None:
-        return {}, [region.writer.loss(LossKind.UNRECOVERED)]
+        return [region.writer.loss(LossKind.UNRECOVERED)]
     try:
         reader = region.reader()
         header = reader.header()
-        entries = reader.entries(header) if header else []
+        if header and not ended and header.directory_state != region.listed:
+            sizes = {entry.key: entry.words for entry in reader.entries(header)}
+            region.module_sizes = len(sizes), sum(sizes.values())
+            region.listed = header.directory_state
+        return find_losses(header, reader.linked(header) if header else [], region.writer, ended)
     except _UNREADABLE as error:
-        return {}, [region.writer.loss(LossKind.DAMAGED, _describe(error))]
-    sizes = {entry.key: entry.words for entry in entries}
-    return sizes, find_losses(header, entries, region.writer, ended)
+        return [region.writer.loss(LossKind.DAMAGED, _describe(error))]
 
 
 def _undelivered(region: Region, forks: int) -> list[Loss]:

@@ -41,7 +41,9 @@ class Region:
     seen_at: float = 0.0  # when a daemon last saw its process run, or saw it end
     was_running: bool = True  # at this daemon's last look; False after a restart, until it looks
     keys: set[bytes] = field(default_factory=set)  # of its manifests; shared with forked children
-    inspected: tuple[int, int] = (0, 0)  # its newest entry and late members, when all were known
+    inspected: tuple[int, int] = (0, 0)  # the state of its directory, when all manifests were known
+    listed: tuple[int, int] = (0, 0)  # and when `module_sizes` was worked out
+    module_sizes: tuple[int, int] = (0, 0)  # the number of its modules, and of their words
     first_entry: int = 0
     own_pid: int = 0  # as the process sees it
     builds: dict[str, str] = field(default_factory=dict)  # of those manifests, with their formats
