@@ -52,6 +52,8 @@ PART = '''
 
 PROGRAM = """
     import importlib, json, os, sys, time
+    if sys.argv[1] == "with libraries":
+        import hashlib, multiprocessing.spawn
     if sys.argv[1] == "attached":
         import shmprof.client
         shmprof.client.attach(source="parts", branch=True)
@@ -96,6 +98,7 @@ def python_large(directory):
     program = _write_program(directory, FILES)
     for version in VERSIONS[1:]:
         with Daemon(directory / f"daemon-{version}") as daemon:
+            _runner(interpreter(version), program, daemon, "attached", 0)()  # compiles the client
             for has_bytecode in (False, True):
                 runs = [
                     _runner(interpreter(version), program, daemon, state, FILES, 0, has_bytecode)
@@ -114,15 +117,16 @@ def python_large(directory):
 
 
 def python_fork(directory):
+    """The floor is a plain program with the standard modules that the client imports."""
     program = _write_program(directory, FILES_AT_FORK)
     with Daemon(directory / "daemon") as daemon:
         runs = [
             _runner(interpreter("3.13"), program, daemon, state, FILES_AT_FORK, LATER_FORKS.stop)
-            for state in ("attached", "plain")
+            for state in ("attached", "plain", "with libraries")
         ]
         results = alternate(7, *runs)
         assert daemon.snapshot().losses == ()
     for name, forks in (("its first forks", FIRST_FORKS), ("later ones", LATER_FORKS)):
-        ours, plain = ([statistics.mean(one[2][forks]) for one in side] for side in results)
+        ours, plain, floor = ([statistics.mean(one[2][forks]) for one in side] for side in results)
         work = f"fork, _exit and wait, {FILES_AT_FORK} measured files: {name}"
-        yield ratio_row(work, ours, "plain", plain, 2)
+        yield ratio_row(work, ours, "plain", plain, 2, floor)

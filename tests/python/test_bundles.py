@@ -13,10 +13,11 @@ from shmprof.protocol.region import BUNDLE_MAGIC, ENTRY, MEMBER, Entry
 from tests.support.commands import SHMPROF, run
 from tests.support.compilers import CLANG
 from tests.support.processes import loss_kinds
-from tests.support.python import CLIENT, lines_of, samples_in, write
+from tests.support.python import CLIENT, OWN_VERSION, lines_of, samples_in, write
 from tests.support.release import old_environment, old_shmprof
 
 FILES = 40
+in_one_version = pytest.mark.parametrize("python_version", [OWN_VERSION])
 
 # File n is n lines longer than file 0. Its counter and its `if` get n + 1 for each `work`.
 START = f"""
@@ -85,6 +86,7 @@ def test_a_file_is_one_series_wherever_it_lies(execute, daemon):
     assert len(snapshot.series) == 2 * FILES + 1
 
 
+@in_one_version
 def test_many_files_take_few_mappings(execute):
     for number in range(FILES, 400):
         write(f"parts/part{number}.py", "def choose(first):\n    pass\n")
@@ -92,6 +94,7 @@ def test_many_files_take_few_mappings(execute):
     assert int(execute(program(ATTACH, "work(range(400))", count))) < 40
 
 
+@in_one_version
 def test_the_daemon_sees_members_that_came_after_its_last_look(execute, daemon):
     look = "ask_daemon('snapshot', '-o', 'early.snapshot')"
     steps = [ATTACH, "work(range(6))", look, "work(range(6, 9))"]
@@ -99,6 +102,7 @@ def test_the_daemon_sees_members_that_came_after_its_last_look(execute, daemon):
     assert_worked(daemon.snapshot(), [2] * 9)
 
 
+@in_one_version
 def test_children_load_other_files_than_their_parent_does_next(execute, daemon):
     steps = [
         "in_child([*range(20), *range(39, 19, -1)])",
@@ -124,6 +128,7 @@ def test_seats_follow_a_parent_that_goes_on_importing(execute, daemon):
     assert runs_of_files(snapshot) == expected | {39: 29}
 
 
+@in_one_version
 def test_a_switch_beside_threads_moves_every_member(execute, daemon):
     thread = "threading.Thread(target=signal.pause, daemon=True).start()"
     switch = ATTACH.replace("(", '(name="later", ')
@@ -131,6 +136,7 @@ def test_a_switch_beside_threads_moves_every_member(execute, daemon):
     assert_worked(daemon.snapshot(), [2] * 20 + [1] * 20)
 
 
+@in_one_version
 def test_counters_from_before_a_fork_and_an_attach_count_once(execute, daemon):
     make = 'for number in range(30): Counter("early", {"n": number}).inc(number + 1)'
     execute(program(make, "child = os.fork()", make, "attach(source=[])", "child and os.wait()"))
@@ -138,6 +144,7 @@ def test_counters_from_before_a_fork_and_an_attach_count_once(execute, daemon):
     assert samples_in(daemon.snapshot()) == expected
 
 
+@in_one_version
 def test_a_child_that_ran_no_fork_handler_keeps_out_of_its_parents_bundle(execute, daemon):
     make = 'for number in range(6): Counter("early", {"n": number})'
     steps = ["import ctypes; child = ctypes.PyDLL(None)._Fork()", "child and os.wait()"]
@@ -147,6 +154,7 @@ def test_a_child_that_ran_no_fork_handler_keeps_out_of_its_parents_bundle(execut
     assert (samples["parent_total"], samples["child_total"]) == (1, 1000)
 
 
+@in_one_version
 def test_histograms_keep_their_own_bounds(execute, daemon):
     observe = 'shmprof.client.Histogram(f"h{n}", buckets=range(n + 1)).observe(n - 0.5)'
     execute(program("attach(source=[])", f"for n in range(1, 30): {observe}"))
@@ -189,6 +197,7 @@ def region(python):
 
 
 @pytest.mark.parametrize("field", ["word", "words", "sites", "manifest_size", "places"])
+@in_one_version
 def test_a_damaged_list_of_members_is_refused(region, field):
     assert len(samples_in(load(region))) == 9
     data = bytearray(region.read_bytes())

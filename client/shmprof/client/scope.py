@@ -31,6 +31,7 @@ class Scope:
         self._is_everywhere = sources is None
         self.roots = Roots(sources or (), lambda path: self._has("/", path))
         self._real_directories: dict[tuple[str, int, int, int], str] = {}
+        self._left_out: dict[str, tuple[str, ...]] = {}  # by root, each with a final slash
         self._checkouts: dict[str, str] = {}
         self._tops: dict[tuple[str, str], str] = {}
         self._own = os.path.dirname(os.path.realpath(__file__))
@@ -44,7 +45,7 @@ class Scope:
     def path_of(self, filename: str) -> str | None:
         """The real path of a file that is measured. A link under a named root may lead anywhere."""
         directory, name = os.path.split(filename)
-        place = os.path.join(self._real_directory(directory), name)
+        place = f"{self._real_directory(directory).rstrip('/')}/{name}"
         path = os.path.realpath(place) if os.path.islink(place) else place
         if _is_within(path, self._own):
             return None
@@ -90,10 +91,13 @@ class Scope:
         return min(holding, key=len, default=directory)
 
     def _has(self, root: str, path: str) -> bool:
+        if root not in self._left_out:
+            within = (one for one in self._foreign if not _is_within(root, one))
+            self._left_out[root] = tuple(one.rstrip("/") + "/" for one in within)
         return (
             _is_within(path, root)
             and _INSTALLED.isdisjoint(path[len(root) :].split("/"))
-            and not any(_is_within(path, one) > _is_within(root, one) for one in self._foreign)
+            and not f"{path}/".startswith(self._left_out[root])
         )
 
     def _real_directory(self, directory: str) -> str:

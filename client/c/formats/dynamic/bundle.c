@@ -152,7 +152,8 @@ static bool may_bundle(const struct shmprof_process *process) {
 struct shmprof_module *shmprof_bundle_add(const struct shmprof_module *module, size_t sites,
                                           struct shmprof_module **new_bundle) {
     struct shmprof_room wanted = room_of(module, sites), so_far = wanted;
-    if (!may_bundle(module->process) || bytes_of(wanted) > MOST_BYTES)
+    if (!may_bundle(module->process) || bytes_of(wanted) > MOST_BYTES ||
+        shmprof_length(module->path) >= SHMPROF_PATH_SIZE)
         return NULL;
     for_each_own (other, module) {
         if (other->bundle && fits(other->bundle, wanted))

@@ -11,39 +11,56 @@
 #include "memory/members.h"
 #include "memory/table.h"
 
-/* One mapping has the words, the module, its path and its body. So nothing points into the copy of
- * the library that made it. */
-static struct shmprof_module *make(struct shmprof_process *process,
-                                   const struct shmprof_spec *spec) {
-    size_t bytes = round_up(spec->words * sizeof(uint64_t), process->page_size);
-    size_t path_size = smaller(shmprof_length(spec->path), SHMPROF_PATH_SIZE - 1);
-    size_t mapped = bytes + sizeof(struct shmprof_module) + path_size + 1 + spec->body_size;
-    uint64_t *words = sys_allocate(mapped, MAP_PRIVATE);
-    if (!words)
-        return NULL;
-    struct shmprof_module *module = (struct shmprof_module *)(words + bytes / sizeof *words);
+static size_t word_bytes(const struct shmprof_process *process, const struct shmprof_spec *spec) {
+    return round_up(spec->words * sizeof(uint64_t), process->page_size);
+}
+
+/* Fills in a zeroed module, all but its claim. */
+static void describe(struct shmprof_module *module, struct shmprof_process *process,
+                     const struct shmprof_spec *spec, uint64_t *words) {
     struct shmprof_dynamic *dynamic = &module->dynamic;
     module->self = module;
     module->format = FORMAT_DYNAMIC;
     module->process = process;
-    module->path = (char *)(module + 1);
-    copy_bytes(module->path, spec->path, path_size);
-    dynamic->body = (uint8_t *)module->path + path_size + 1;
+    module->path = (char *)spec->path;
+    dynamic->body = (uint8_t *)spec->body;
     dynamic->body_size = spec->body_size;
-    copy_bytes(dynamic->body, spec->body, spec->body_size);
     dynamic->words = spec->words;
     dynamic->sites = spec->slots;
-    dynamic->mapped = mapped;
     shmprof_append(dynamic->format, sizeof dynamic->format, spec->format);
     shmprof_append(dynamic->segment, sizeof dynamic->segment, spec->segment);
     uint64_t rule = is_level_segment(dynamic->segment) ? RULE_FIRST : RULE_SUM;
-    module->spans[0] = (struct shmprof_span){words, (uint64_t *)module, dynamic->segment, rule, 0};
+    uint64_t *end = (uint64_t *)((uintptr_t)words + word_bytes(process, spec));
+    module->spans[0] = (struct shmprof_span){words, end, dynamic->segment, rule, 0};
     shmprof_format_prepare(module);
     module->table.rows = 1;
     module->table.sites = spec->slots;
-    module->maker = (uint32_t)sys(getpid, 0); /* a child of _Fork runs no handler */
-    shmprof_format_claim(module);
-    return module;
+}
+
+/* One mapping has the words, the module, its path and its body. So nothing points into the copy of
+ * the library that made it. */
+static struct shmprof_module *make(const struct shmprof_module *draft,
+                                   const struct shmprof_spec *spec) {
+    size_t bytes = word_bytes(draft->process, spec);
+    size_t path_size = smaller(shmprof_length(spec->path), SHMPROF_PATH_SIZE - 1);
+    size_t mapped = bytes + sizeof *draft + path_size + 1 + spec->body_size;
+    uint64_t *words = sys_allocate(mapped, MAP_PRIVATE);
+    if (!words)
+        return NULL;
+    struct shmprof_module *module = (struct shmprof_module *)(words + bytes / sizeof *words);
+    describe(module, draft->process, spec, words);
+    module->path = (char *)(module + 1);
+    copy_bytes(module->path, spec->path, path_size);
+    module->dynamic.body = (uint8_t *)module->path + path_size + 1;
+    copy_bytes(module->dynamic.body, spec->body, spec->body_size);
+    module->dynamic.mapped = mapped;
+    module->maker = draft->maker;
+    module->claim = draft->claim;
+    module->has_claim = true;
+    if (!spec->slots || shmprof_table_open(module))
+        return module;
+    sys_free(words, mapped);
+    return NULL;
 }
 
 static size_t count_within(const struct shmprof_module *module) {
@@ -61,16 +78,22 @@ size_t shmprof_dynamic_count_others(const struct shmprof_process *process, const
     return count;
 }
 
-/* Finds a module like `made`, or makes a member like it, or adds it to the process. `listed` gets
- * the module or the bundle that is new in the process's list. */
-static int find_or_add(struct shmprof_module *made, const struct shmprof_spec *spec,
+/* Finds a module with this manifest, or makes one or a member. `listed` gets the module or the
+ * bundle that is new in the process's list. */
+static int find_or_add(struct shmprof_process *process, const struct shmprof_spec *spec,
                        struct shmprof_module **found, struct shmprof_module **listed) {
-    struct shmprof_module **last = &made->process->modules;
+    static struct shmprof_module draft; /* guarded by the lock, and too large for the stack */
+    zero_words(&draft, sizeof draft);
+    describe(&draft, process, spec, NULL);
+    draft.maker = (uint32_t)sys(getpid, 0); /* a child of _Fork runs no handler */
+    shmprof_format_claim(&draft);
+
+    struct shmprof_module **last = &process->modules;
     size_t count = 0;
     for (; *last && !*found; last = &(*last)->next) {
         if ((*last)->bundle)
-            *found = shmprof_bundle_find(*last, made);
-        else if (is_dynamic(*last) && same_bytes(&(*last)->claim, &made->claim, sizeof made->claim))
+            *found = shmprof_bundle_find(*last, &draft);
+        else if (is_dynamic(*last) && same_bytes(&(*last)->claim, &draft.claim, sizeof draft.claim))
             *found = *last;
         count += count_within(*last);
     }
@@ -78,27 +101,22 @@ static int find_or_add(struct shmprof_module *made, const struct shmprof_spec *s
         return 0;
     if (count >= SHMPROF_MAX_DYNAMIC)
         return -E2BIG;
-    if (spec->may_share && (*found = shmprof_bundle_add(made, spec->shared_sites, listed)))
-        return 0;
-    if (spec->slots && !shmprof_table_open(made))
-        return -ENOMEM;
-    *found = *listed = *last = made;
-    return 0;
+    if (!spec->may_share || !(*found = shmprof_bundle_add(&draft, spec->shared_sites, listed)))
+        *found = *listed = *last = make(&draft, spec);
+    return *found ? 0 : -ENOMEM;
 }
 
 int shmprof_dynamic_open(struct shmprof_process *process, const struct shmprof_spec *spec,
                          struct shmprof_module **module) {
-    struct shmprof_module *made = make(process, spec), *listed = NULL;
+    struct shmprof_module *listed = NULL;
     *module = NULL;
     shmprof_lock(process);
-    int result = made ? find_or_add(made, spec, module, &listed) : -ENOMEM;
+    int result = find_or_add(process, spec, module, &listed);
     if (listed && process->region.header)
         shmprof_placement_add_unused(listed);
     if (result < 0)
         count_dropped(process, 1);
     shmprof_unlock(process);
-    if (made && made != listed)
-        sys_free(made->spans[0].start, made->dynamic.mapped);
     if (listed)
         shmprof_follow_into_region(listed);
     if (result == -E2BIG)
