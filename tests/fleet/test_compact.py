@@ -93,7 +93,7 @@ def test_sums_that_outgrow_memory_are_written_in_parts(history, monkeypatch):
 
 def test_the_queries_give_the_same_rows(history, ask):
     questions = [
-        ["hottest"],
+        ["hottest", "--details"],
         ["hottest", "--until", "2025-01-31", "--host", "a"],
         ["never-run", "--since", f"@{FEB_1 + 4 * HOUR}"],
         ["changed", "--old", 0, "--new", 1, "--since", f"@{JAN_31 + HOUR}"],

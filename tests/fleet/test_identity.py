@@ -169,7 +169,7 @@ def test_namesakes_in_two_files_are_told_apart_and_releases_are_joined(daemon, a
     deploy(daemon, "gcc", 9)
     assert ran("home") == {"all": {"shop/views.c:home": 3, "blog/views.c:home": 1}}
     push(daemon)
-    assert [row[:5] for row in ask("hottest") if row[0] == "home"] == [
+    assert [row[:5] for row in ask("hottest", "--details") if row[0] == "home"] == [
         ["home", "views.c", "calls", 3, "shop/views.c"],
         ["home", "views.c", "calls", 1, "blog/views.c"],
     ]
@@ -206,7 +206,7 @@ def test_a_store_that_both_releases_of_shmprof_have_filled(daemon, ask, kind, un
     """Where the old rows cannot tell two namesakes apart, both count as having run."""
     deploy(daemon, kind, 1, old_shmprof)
     old_shmprof("push", "--to", "store", env=daemon.env)
-    assert [row[:4] for row in ask("hottest")] == ask("hottest", command=old_shmprof)
+    assert ask("hottest") == ask("hottest", command=old_shmprof)
     before = ask("never-run", command=old_shmprof)
     instances = [["app::twice::<u16>", ""]]  # of a generic function that ran
     assert [row[:2] for row in ask("never-run")] == [one for one in before if one not in instances]
@@ -214,7 +214,7 @@ def test_a_store_that_both_releases_of_shmprof_have_filled(daemon, ask, kind, un
     deploy(daemon, kind, 2)
     push(daemon)
     assert listed(ask("never-run", "--new", 2)) == unused
-    assert [row[:4] for row in ask("hottest")] == ask("hottest", command=old_shmprof)
+    assert ask("hottest") == ask("hottest", command=old_shmprof)
     changes = ["changed", "--old", 1, "--new", 2]
     assert [row[:6] for row in ask(*changes)] == ask(*changes, command=old_shmprof)
     assert "spare" not in str(ask("never-run", command=old_shmprof))
@@ -243,4 +243,4 @@ def test_a_map_is_read_once_for_a_store_and_a_damaged_one_stops_no_push(
         push(daemon)
     (warning,) = (one for one in caplog.records if one.name == catalogues.__name__)
     assert "no project paths: its map is damaged" in warning.message
-    assert ["handler", "", "calls", 14, ""] in [row[:5] for row in ask("hottest")]
+    assert ["handler", "", "calls", 14, ""] in [row[:5] for row in ask("hottest", "--details")]

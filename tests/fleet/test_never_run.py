@@ -96,7 +96,7 @@ def test_a_loop_and_main_run_all_through_a_period_and_outlast_expiry(daemon, ser
         assert began < times["early"] < since
         assert (reported["losses"], reported["watch"]["hosts"]) == ([], 1)
         assert "start-up code" in reported["notes"][-1]
-    assert times_in_rows(ask("hottest"))["busy"] > since
+    assert times_in_rows(ask("hottest", "--details"))["busy"] > since
 
     expire_first_push()
     reported = from_store(None, ask)

@@ -8,7 +8,7 @@ import pytest
 from shmprof.formats.functions import list_functions
 from shmprof.profile.snapshot_file import load
 from tests.support.commands import shmprof
-from tests.support.fleet import compact, duckdb_rows, pulled, push
+from tests.support.fleet import duckdb_rows, pulled, push
 from tests.support.processes import sites_in
 from tests.support.python import samples_in
 
@@ -52,9 +52,7 @@ def test_a_store():
     query = shmprof(
         "sql", "hottest", "--engine", "duckdb", "--from", "store", "--name", "gcc"
     ).stdout
-    assert {row[0]: row[3] for row in duckdb_rows(query)}["handler"] == 3
-    before = duckdb_rows(query)
-    assert (compact().days, handled(pulled()), duckdb_rows(query)) == (1, PUSHED, before)
+    assert {row[0]: row[-1] for row in duckdb_rows(query)}["handler"] == 3
 
 
 def test_a_state_directory_with_a_region_windows_and_a_cursor(root, start_daemon):

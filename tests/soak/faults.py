@@ -18,6 +18,7 @@ from tests.support.compilers import CLANG
 from tests.support.debian import source_of
 from tests.support.processes import Daemon
 from tests.support.projects import commit
+from tests.support.pypi import environment_with
 from tests.support.python import unpack_suite
 
 SWAPS = [(" == ", " != "), (" != ", " == "), (" < ", " >= "), (" > ", " <= "), (" + ", " - ")]
@@ -33,6 +34,8 @@ class Jinja:
     def __init__(self, directory, daemon):
         source, self._tests, self._options = unpack_suite("jinja2", directory)
         self.top, self.sources = self._options["cwd"], sorted(source.glob("*.py"))
+        needed = [environment_with(one)["PYTHONPATH"] for one in ("markupsafe", "trio")]
+        self._options["env"]["PYTHONPATH"] = ":".join([str(source.parent), *needed])
         commit(self.top, {".gitignore": "__pycache__\n"}, "v1")
         self._pytest("--shmprof", **daemon.env)
 
@@ -100,6 +103,7 @@ def check(kind, count, seed):
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch, Daemon(Path(scratch, "d")) as daemon:
         project = kind(Path(scratch), daemon)
         every, shares, missed = project.passing(PATIENT), [], 0
+        assert every, f"no test of {kind.__name__} passes"
         for path, number, old, new in faults_in(project, random.Random(seed)):
             lines = (text := path.read_text()).splitlines(keepends=True)
             lines[number] = lines[number].replace(old, new, 1)

@@ -22,6 +22,7 @@ from shmprof.protocol.source import decode_text
 )
 @click.option("--old", metavar="RELEASE", help="For `changed`: the release to compare with.")
 @click.option("--new", metavar="RELEASE", help="For `changed`, or `never-run` in one release.")
+@click.option("--details", is_flag=True, help="For `hottest`: add project_path and last_run.")
 @click.option(
     "--limit", type=click.IntRange(0), default=0, metavar="N", help="At most this many rows."
 )
@@ -33,6 +34,7 @@ def command(
     by: str,
     old: str | None,
     new: str | None,
+    details: bool,
     limit: int,
 ) -> None:
     """Print a query over a store's Parquet tables.
@@ -50,7 +52,10 @@ def command(
         raise click.UsageError("`changed` needs two different releases, as --old and --new.")
     if (old and query != "changed") or (new and query not in ("changed", "never-run")):
         raise click.UsageError(f"`{query}` compares no releases. Select one with --label.")
+    if details and query != "hottest":
+        raise click.UsageError(f"`{query}` always has all its columns. Leave out --details.")
     if choice.selector.build and query in TABLES:
         raise click.UsageError(f"`{query}` takes no --build. Join its rows with `functions`.")
     texts = (decode_text(os.fsencode(text)).strip() for text in (by, old or "", new or ""))
-    click.echo(Query(engine, place, choice, Releases(*texts) if new else None).render(query, limit))
+    releases = Releases(*texts) if new else None
+    click.echo(Query(engine, place, choice, releases).render(query, limit, details))

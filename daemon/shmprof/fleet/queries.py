@@ -67,7 +67,7 @@ class Query:
     choice: Choice
     releases: Releases | None = None
 
-    def render(self, name: str, limit: int) -> str:
+    def render(self, name: str, limit: int, with_details: bool = False) -> str:
         end = f"LIMIT {limit};" if limit else ";"
         if name in keys.TABLES:
             return f"{self._rows(name, self.choice)}\n{end}"
@@ -82,6 +82,8 @@ class Query:
             "for_ever": "CAST(1e15 AS BIGINT)",
             "to_number": _TO_NUMBER[self.engine],
             "last_run": _LAST_RUN[self.engine],
+            "details": f", place AS project_path, {_LAST_RUN[self.engine]} AS last_run"
+            * with_details,
             "release": self._label(releases.label) if releases else "''",
             "old": self._text(releases.old if releases else ""),
             "new": self._text(releases.new if releases else ""),

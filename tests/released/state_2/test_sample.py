@@ -28,7 +28,7 @@ def test_the_first_two_steps_make_its_schema():
 
 def test_the_state_the_snapshot_and_the_store_have_their_times(root, start_daemon):
     daemon = start_daemon(config='[retention]\nage = "100000 d"')
-    query = shmprof("sql", "hottest", "--engine", "duckdb", "--from", "store").stdout
+    query = shmprof("sql", "hottest", "--details", "--engine", "duckdb", "--from", "store").stdout
     found = (
         last_runs(env=daemon.env),
         last_runs("stamped.snapshot"),

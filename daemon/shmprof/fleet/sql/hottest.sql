@@ -11,8 +11,7 @@
     FROM placed
     GROUP BY title, measure, place, CASE WHEN place = '' THEN path ELSE identity END
 )
-SELECT title, one_path AS path, measure, total, place AS project_path,
-    $last_run AS last_run
+SELECT title, one_path AS path, measure, total$details
 FROM summed
 WHERE total > 0
-ORDER BY total DESC, title, path, project_path
+ORDER BY total DESC, title, path, place
