@@ -243,9 +243,9 @@ def test_missing_rights_are_named(daemon, launch, root):
     assert server.finish() == (0, "")
 
 
-@pytest.mark.skipif(sys.version_info >= (3, 14), reason="it would attach")
+@wide
 def test_an_older_python_is_told_what_to_do(launch):
-    server = launch(version=None)
+    server = launch(version=VERSIONS[0])
     said = error_of("attach", server.pid)
     assert ("3.14 or later" in said, "shmprof run --python" in said) == (True, True)
     assert (server(1), server.finish()) == (server.pid, (0, ""))
