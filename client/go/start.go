@@ -6,6 +6,10 @@
 // calls the functions in this file by their link names. Two rules follow from that. The package is
 // never initialised, so it has no init function and no variable whose value must be computed. And
 // it imports only what every program with coverage has, except in signal_shared.go.
+//
+// A late attach takes one goroutine, which ends with it. Once attached, the program keeps no
+// descriptor of ours and makes no system call for us. With -coverpkg=all, the counts of the
+// standard library include the few calls that an attach makes.
 package client
 
 import (

@@ -7,6 +7,9 @@ import (
 	_ "unsafe" // for link names
 )
 
+// Attached or not, GOCOVERDIR and runtime/coverage work as with -cover -covermode=atomic. Only the
+// warning that GOCOVERDIR is not set is left out, if the program has attached or is waiting to.
+
 // In the stock runtime's array, a function's counters follow their number, the id of its package
 // and its own.
 const stockHead = 3

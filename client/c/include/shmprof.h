@@ -4,6 +4,31 @@
  * returns -ENOSYS and shmprof_region_size returns 0. Otherwise calls return 0 or -errno. They leave
  * errno alone, never call malloc, and may be made from any thread. A signal handler may make them
  * too, unless another thread can be in fork.
+ *
+ * To attach is to move the process's counters into a region, which is shared memory that a daemon
+ * hands out or that the program supplies. A module is the executable or a shared library.
+ *
+ *   ENOTCONN              No attach has been tried, or the process has detached.
+ *   ENOENT, ECONNREFUSED  There is no socket, or a stale one.
+ *   ETIMEDOUT             The daemon did not answer within SHMPROF_TIMEOUT.
+ *   EPROTO                The program at the socket is not a shmprof daemon.
+ *   EACCES                The socket's mode or the daemon's config keeps this user out.
+ *   ENODATA               No loaded module has counters, and no named counter is open.
+ *   ENOEXEC               A module's counters are not padded to whole pages, it has no profile
+ *                         runtime, or it is built for correlation without a build id.
+ *   ENOTSUP               Continuous mode (%c) is on, or a kind of counter is unknown.
+ *   EPROTONOSUPPORT       The raw profile version or the GCC is unknown, one binary has two
+ *                         releases of GCC, or the daemon is too old.
+ *   EINVAL, ENAMETOOLONG  A name, the labels, a path or a mapping is not valid.
+ *   ENOSPC                A supplied region is too small, or a disk is full.
+ *   EBUSY                 A supplied region is in use.
+ *   EFBIG, E2BIG, EMFILE, ENOMEM, EDQUOT
+ *                         A limit of the daemon or of the process has been reached.
+ *
+ * The library makes its system calls directly, so a program may hook libc. From libc it takes
+ * dl_iterate_phdr, getauxval, environ, atexit and pthread_atfork; glibc's __libc_single_threaded
+ * and __libc_stack_end where they exist; and, only for a late attach, sigaction and a few thread
+ * functions. It blocks the calling thread's signals while it moves counters, and during fork.
  */
 #ifndef SHMPROF_H
 #define SHMPROF_H
@@ -27,8 +52,9 @@ extern "C" {
 SHMPROF_API int shmprof_describe(const char *name, const char *labels);
 
 /* Each of these moves the counters of every loaded module into a region, with all that was counted
- * so far and that no earlier region holds. After a failure the counters are where they were. The
- * caller keeps its descriptor or mapping, and may release it afterwards. */
+ * so far and that no earlier region holds. If one module cannot attach, none does, and after a
+ * failure the counters are where they were. The caller keeps its descriptor or mapping, and may
+ * release it afterwards. */
 SHMPROF_API int shmprof_attach(const char *socket_path); /* NULL: the default socket */
 SHMPROF_API int shmprof_attach_fd(int connection);       /* from shmprof_connect */
 SHMPROF_API int shmprof_attach_region(int region);       /* any mappable descriptor; no daemon */
@@ -43,19 +69,31 @@ SHMPROF_API int shmprof_status(void);
 /* Returns a connection that can attach and do nothing else. It stays open across exec. */
 SHMPROF_API int shmprof_connect(const char *socket_path);
 
-/* The bytes that a supplied region needs for the modules that are loaded now. */
+/* The bytes that a supplied region needs for the loaded modules and their value tables. */
 SHMPROF_API size_t shmprof_region_size(void);
 
 /* Named counters, exact across threads and forks, and usable before the attach. Opening the same
- * one again gives the same handle, which needs no closing. After a failure the handle is NULL, and
- * adding to that does nothing. Labels are "k=v,k=v" or NULL; in a value, write \, and \\ for a
- * comma and a backslash. Adding takes no lock and makes no system call. */
+ * one again gives the same handle, which needs no closing and lasts until the process ends. Keep
+ * it: opening takes a lock and makes system calls, whereas adding does neither.
+ *
+ * A name has up to 255 ASCII letters, digits and underscores, and does not start with a digit.
+ * Labels are "k=v,k=v" or NULL; in a value, write \, and \\ for a comma and a backslash. A key is
+ * like a name, but does not start with __, and a histogram cannot have the key le.
+ *
+ * Opening fails with -EINVAL for a bad name or labels, -E2BIG past 10,000 metrics, or -ENOMEM. The
+ * handle is then NULL, and adding to that returns -EINVAL. Adding returns -ERANGE if the total
+ * would pass 2^55.
+ *
+ * In a program without instrumentation, open a counter before you attach, since a process with
+ * nothing to count is refused. With SHMPROF_SOCKET set, opening the first one attaches it. */
 struct shmprof_counter;
 SHMPROF_API int shmprof_counter_open(struct shmprof_counter **counter, const char *name,
                                      const char *labels);
 SHMPROF_API int shmprof_counter_add(struct shmprof_counter *counter, uint64_t amount);
 
-/* `bounds` are the buckets' inclusive upper ends, in rising order. NULL: 0.005 to 10. */
+/* `bounds` are the buckets' inclusive upper ends: up to 256, finite and in rising order. NULL gives
+ * 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5 and 10. The errors are those of a counter. A
+ * value that the sum cannot take gives -ERANGE, and is still counted in its bucket. */
 struct shmprof_histogram;
 SHMPROF_API int shmprof_histogram_open(struct shmprof_histogram **histogram, const char *name,
                                        const char *labels, const double *bounds, size_t count);

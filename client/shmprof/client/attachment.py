@@ -56,13 +56,22 @@ def attach(
     From now on, keep this process's coverage and named counters in a daemon's shared memory. That
     includes its threads, its forks and the children that multiprocessing starts.
 
-    The daemon is the one at `socket`, or behind the connection `fd`, or else the default one. The
-    counts are kept under `name` and `labels`. `source` is the directories, files or packages to
-    measure: by default all but the standard library and installed packages, and with [] nothing.
-    `branch` adds branches, and `counts` counts every execution, which costs more.
+    The daemon is the one at `socket`, or behind the inherited connection `fd`, which you may close
+    afterwards. Without either, the process stays where it is attached, or else takes SHMPROF_FD,
+    SHMPROF_REGION_FD, SHMPROF_SOCKET or the default socket. The children of multiprocessing's spawn
+    and forkserver need a socket or a connection, so in a supplied region each is a named loss.
+
+    The counts are kept under `name` and `labels`: by default SHMPROF_NAME or the command's name,
+    and SHMPROF_LABELS. `branch` adds branches, and `counts` counts every execution, which costs
+    more.
+
+    `source` is the directories, files or packages to measure: by default all but the standard
+    library and installed packages, and with [] nothing. A symbolic link there is measured under its
+    real path, and a module in a zip file under a path such as /srv/app.zip/shop/views.py.
 
     Calling it again changes any of these. A failure raises AttachError and changes nothing. With
     SHMPROF_RETRY, a daemon that cannot be reached is no failure: the counts go to it when it comes.
+    After a successful attach nothing raises or prints, whatever happens to the daemon.
     """
     if socket is not None and fd is not None:
         raise AttachError(errno.EINVAL, "both a socket and a descriptor are given", "Give one.")

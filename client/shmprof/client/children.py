@@ -2,8 +2,8 @@
 Passing an attach on to the children that multiprocessing starts without a fork of this process.
 
 Such a child first unpickles its parent's "preparation data". One more item there attaches it,
-before it imports the main module. An environment variable would attach every other subprocess as
-well.
+before it imports the main module. That is why multiprocessing.spawn.get_preparation_data is
+wrapped. An environment variable would attach every other subprocess as well.
 """
 
 import errno

@@ -1,4 +1,9 @@
-"""Finds the source file of code that is about to run, or is already running."""
+"""
+Finds the source file of code that is about to run, or is already running.
+
+While a file is first looked at, garbage is not collected and the thread takes no signal. A Python
+signal handler that runs just then, because another thread took the signal, is not measured.
+"""
 
 import errno
 import os

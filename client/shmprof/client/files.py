@@ -1,4 +1,15 @@
-"""One version of one source file, and its module in the region."""
+"""
+One version of one source file, and its module in the region.
+
+A file is identified by its path and the SHA-256 of its text. It takes about 16 bytes of shared
+memory for each line, and with branches 160 more for each line with code. Up to five times that is
+reserved, and a memfd allocates only the pages in use. The first four files take at least 8 KiB
+each, and 64 KiB more with branches. So does each that is imported in a supplied region, or by a
+child in a pool's seat.
+
+The import that finds the region full waits for the daemon to grant a larger one, for at most
+SHMPROF_TIMEOUT. After a failure the process does not ask again for a minute.
+"""
 
 import os
 from types import CodeType

@@ -1,4 +1,10 @@
-"""Installs the C callbacks: as a trace function on Python 3.11, and by sys.monitoring later."""
+"""
+Installs the C callbacks: as a trace function on Python 3.11, and by sys.monitoring later.
+
+On 3.11, Python's arena allocator is wrapped too, in order to see each new thread whoever starts it.
+From 3.14 on, branches without counts are the decisions that are made. Elsewhere they are steps from
+line to line, as in coverage.py's C tracer.
+"""
 
 import errno
 import os

@@ -1,4 +1,10 @@
-"""Starts measuring a program that is already running."""
+"""
+Starts measuring a program that is already running.
+
+That includes other threads, the frames beneath an event loop, and suspended coroutines, generators
+and greenlets. A call that is under way counts as one, and the lines that it may have run are
+unknown. Of a generator or coroutine, only the first call to go on is looked at in this way.
+"""
 
 import gc
 import sys

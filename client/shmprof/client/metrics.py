@@ -55,7 +55,13 @@ def _open(
 class Counter(_native.Counter):
     """
     A total that only goes up, exact across threads and forks. What it counts before the attach is
-    kept. All counters with the same name and labels are one.
+    kept. All counters with the same name and labels are one, and a counter can be pickled for a
+    child process. `inc` takes an int or a float that is not negative.
+
+    A name has up to 255 ASCII letters, digits and underscores, and does not start with a digit. A
+    label's key is like a name, but does not start with __. A bad name, key or amount raises
+    ValueError or TypeError, attached or not. A label's value never raises: it is passed through
+    `str`, and cut off if it does not fit.
     """
 
     __slots__ = ("labels", "name")
@@ -75,7 +81,8 @@ class Counter(_native.Counter):
 class Histogram(_native.Histogram):
     """
     Values by bucket, and their sum, kept as a Counter is. `buckets` are inclusive upper bounds in
-    rising order; the default ones suit seconds, from 0.005 to 10.
+    rising order; the default ones suit seconds: 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5
+    and 10. It cannot have the label `le`.
     """
 
     __slots__ = ("buckets", "labels", "name")

@@ -5,6 +5,12 @@ Every atomic increment `lock add ..., counter(%rip)` becomes `add ..., %gs:lane(
 the same length, so nothing moves. `lane` is the counter's place in lane 0 of an area that is added
 to the binary's zeroed end. client/c/core/lanes.h describes the area. An increment that is left
 alone stays a correct atomic one on the compiler's own counter.
+
+The area is 129 times the counters' size, and Linux refuses to start a binary whose zeroed end is
+larger than the machine's memory and swap, unless vm.overcommit_memory is 1. In a memfd, a thread
+takes a page for each page of counters that it touches. In any other region, all pages of a lane are
+allocated when it is first used. Each fork makes one pass over the lanes that have been used, and a
+program that is not attached adds them up before it writes its stock profile.
 """
 
 import os

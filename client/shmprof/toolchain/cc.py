@@ -1,4 +1,11 @@
-"""`shmprof cc`: a C or C++ compiler whose profiled binaries can attach."""
+"""
+`shmprof cc`: a C or C++ compiler whose profiled binaries can attach.
+
+The compiler instruments the program as usual. The link adds libshmprof.o after all other objects,
+which also pads the counters to whole pages: 64 KB for aarch64, so that one binary suits every page
+size. Inputs and options may also come from response files, linker scripts, -specs, --config, or a
+script that stands for the compiler. So a link that turns out to have counters is done again.
+"""
 
 import os
 

@@ -1,4 +1,8 @@
-"""libshmprof as an object file: the one built with the package, or one built for another target."""
+"""
+libshmprof as an object file: the one built with the package, or one built for another target.
+
+That one is compiled on first use, with the user's cross compiler, into ~/.cache/shmprof.
+"""
 
 import glob
 import hashlib

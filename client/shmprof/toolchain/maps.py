@@ -1,4 +1,10 @@
-"""What a link does about the build's map: it hashes the sources, and puts the map in the binary."""
+"""
+What a link does about the build's map: it hashes the sources, and puts the map in the binary.
+
+So even a change to a comment makes a new map, and with it a new build. The daemon gets a map once
+for each build. But a process copies it into a supplied region, and does so too for a library that
+it loads after attaching. A linker script with its own PHDRS can leave no room for it.
+"""
 
 import contextlib
 import os

@@ -1,4 +1,17 @@
-"""What a link does about threads: before it, add the starter, and after it, record or rewrite."""
+"""
+What a link does about threads: before it, add the starter, and after it, record or rewrite.
+
+The starter wraps an executable's pthread_create, to count its threads. With --threads, a dynamic
+executable also exports that function and finds libc's with dlsym. That gives a lane to the threads
+of all libraries, such as those of std::thread, OpenMP and Rust. The executable's own calls of
+thrd_create are wrapped too.
+
+The warning about plain counters needs the number of threads. An executable reports those that it
+starts itself at once. Those of its libraries are reported when it attaches, forks or exits, with
+glibc 2.32 or later. The daemon also looks in /proc, each second in a process's first minute and at
+every reading. A thread that has bypassed the starter is the loss `crowded` only if the process has
+no other threads, and only once it forks or exits.
+"""
 
 import importlib
 import os

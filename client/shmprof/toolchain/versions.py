@@ -1,4 +1,8 @@
-"""Finding out the version of an installed tool, and whether shmprof supports it."""
+"""
+Finding out the version of an installed tool, and whether shmprof supports it.
+
+A binary does not show its linker, so the link can warn of old binutils, but `run` cannot.
+"""
 
 import functools
 import os

@@ -52,6 +52,16 @@ def command(
     environment says. Python 3.14 or later needs no preparation: it attaches with its workers, as
     the options here say. No other process is touched.
 
+    For Python, the workers are the descendants that run the same executable. A second call takes up
+    any that is not attached, and one that fails makes the exit status 1. The timeout applies to the
+    process and again to its workers. The socket is yours, or else the process's, or the default
+    one. For a container, give the path that the socket has there.
+
+    It uses Python's interface for debuggers (PEP 768), so it needs root, or the same user where
+    kernel.yama.ptrace_scope is 0. The process's threads stop for a moment, and one that waits for
+    input is woken with EINTR, after which Python waits on. A process that runs no Python within the
+    timeout, such as one that waits only for a lock, is not attached.
+
     \b
     Examples:
       shmprof attach $(pidof server)

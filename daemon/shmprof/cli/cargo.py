@@ -16,13 +16,20 @@ def command(
 ) -> None:
     """Run cargo so that what it links can attach.
 
-    Without --coverage or --pgo, set the usual profile flags yourself.
+    Without --coverage or --pgo, set the usual profile flags yourself. A change of mode rebuilds
+    what it has to. RUSTC_WRAPPER is replaced for the call, so sccache is not used.
+
+    To count the C that build scripts compile, wrap their compiler too, as in the last example. With
+    GCC, rustc's linker (cc, unless you set another) must be of the same version. A build script or
+    a macro from outside the workspace cannot link such code, so give those a plain compiler with
+    HOST_CC and --target.
 
     \b
     Examples:
       shmprof cargo --coverage build
       shmprof cargo --coverage --threads build --release
       shmprof run -- shmprof cargo --coverage test
+      CC="shmprof cc --coverage gcc" shmprof cargo --coverage build
     """
     raise click.UsageError(
         "Give --coverage, --pgo or neither, perhaps --threads or --no-map, "

@@ -15,7 +15,23 @@ def command(coverage: bool, pgo: bool, threads: bool, no_map: bool, words: tuple
     """Run clang or GCC so that what it links can attach.
 
     Without --coverage or --pgo, pass the usual profile flags yourself. A call that links no
-    profiled code is left alone.
+    profiled code is left alone. Every call can include <shmprof.h>.
+
+    \b
+    The flags that it adds:
+      --coverage clang  -fprofile-instr-generate -fcoverage-mapping
+      --pgo clang       -fprofile-generate
+      --coverage gcc    --coverage
+      --pgo gcc         -fprofile-generate -ftest-coverage
+    GCC also gets -frecord-gcc-switches -fdata-sections.
+
+    Give --coverage before the compiler. After it, it is the compiler's own option, with which
+    clang makes gcov counters. Those attach too, but use only one of the two.
+
+    To wrap only CMake's links, set CMAKE_C_LINKER_LAUNCHER to "shmprof;cc", put the profile flags
+    in CMAKE_C_FLAGS, and do the same for CXX. For gcov counters those flags are --coverage
+    -fdata-sections. With "shmprof;cc;--threads", add -fprofile-update=atomic. To include
+    <shmprof.h>, add the output of `shmprof flags cflags`.
 
     \b
     Examples:

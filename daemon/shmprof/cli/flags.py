@@ -24,6 +24,14 @@ def command(which: str, compiler: str, threads: bool) -> None:
     """Print flags for a build that cannot wrap its linker.
 
     Add the usual profile flags yourself. The libs must come after every other object and library.
+    A host with no counters of its own can link them too, to call shmprof_connect or to attach for
+    its plugins.
+
+    For GCC, LTO, another target or clang's own --coverage, give the same --compiler to both cflags
+    and libs, and likewise --threads. The binary gets no map, so reports will need it. Without
+    --threads, its counters are taken to be plain ones, which threads race on.
+
+    The output is quoted for a makefile. If shmprof's own path has a space, a shell needs `eval`.
 
     \b
     Example:

@@ -24,7 +24,9 @@ from shmprof.toolchain.size import region_size
 def command(paths: tuple[str, ...], values: int | None, as_json: bool) -> None:
     """Print the bytes that a supplied region needs.
 
-    Name the executable and every instrumented library that it loads.
+    That is the file or memory that a program counts in when it has no daemon. Name the executable
+    and every instrumented library that it loads. The size is an upper bound. It allows for each
+    one's counters, up to five times over, and for its value table, its lanes and its map.
 
     \b
     Example:

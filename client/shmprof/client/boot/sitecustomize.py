@@ -1,6 +1,7 @@
 """
 `shmprof run --python` puts this directory on PYTHONPATH, so that each Python of the command runs
-this file first. That may be any version, so this has to parse on old ones.
+this file first, and then the program's own sitecustomize. That may be any version of Python, so
+this has to parse on old ones.
 """
 
 import os

@@ -1,6 +1,11 @@
 """
 prometheus_client's Counter, Gauge, Histogram and Summary, kept in a daemon's shared memory. A
 scrape is that of its multiprocess mode. See docs/counters.md.
+
+Making a metric twice is no error, a name may have colons, and help text is cut off after 2,047
+bytes. On an `async def`, `time`, `track_inprogress` and `count_exceptions` measure until it
+returns. `remove`, `remove_by_labels`, `clear`, `reset`, `set_function`, `collect` and `describe`
+raise NotImplementedError.
 """
 
 from shmprof.client.prometheus.kinds import Counter, Gauge, Histogram, Summary

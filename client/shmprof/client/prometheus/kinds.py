@@ -38,7 +38,20 @@ class Counter(Family, _native.Adder):
 
 
 class Gauge(Family, _native.Setter):
-    """Each process has its own value, and `multiprocess_mode` says what a scrape makes of them."""
+    """
+    Each process has its own value, and `multiprocess_mode` says what a scrape makes of them. A
+    forked child starts at 0, and has a value from its first use of any of these metrics.
+
+    The mode `all` keeps the 64 ended processes that set the gauge last. The `live` modes leave a
+    process out as soon as it ends, even if it is killed. If a release changes the mode, an export
+    shows the one that ran last, and warns of the other.
+
+    Snapshots keep gauges, and those of different hosts can be merged. `shmprof forget` removes the
+    values of ended processes, and keeps those of running ones.
+
+    Each set of labels takes 8 KiB of shared memory in each process, and adds to the cost of a fork.
+    The other metrics share their pages.
+    """
 
     _type = "gauge"
     _reserved_label = "pid"

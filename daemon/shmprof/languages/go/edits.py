@@ -2,6 +2,8 @@
 Which functions differ between two texts of Go.
 
 Whatever is not plainly a function counts as outside any, so a misreading errs towards more tests.
+A change outside any function, a removed function and a new method select the windows of every
+program that has the file.
 """
 
 from collections import Counter

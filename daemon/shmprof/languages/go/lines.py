@@ -1,4 +1,16 @@
-"""Lines and functions, from the counts of Go's blocks."""
+"""
+Lines and functions, from the counts of Go's blocks.
+
+A block has only the lines on which it has more than comments and braces. A function starts at its
+opening brace, and is named so:
+
+    shop.Price, shop.Basket.Add   a function or method of the package shop, generic or not
+    handle, Server.Run            the same in main
+    shop.init@5                   one init of several in a file, on line 5
+    shop.func@8, shop.func.2@8    the first and second literal outside any function, on line 8
+
+A literal inside a function is part of that function.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection

@@ -17,6 +17,9 @@ class Reader(Language):
         """
         Each metric stands as a function, with its value or its number of observations. A gauge's
         value is no count, so it has its number of running processes.
+
+        `show --json` adds a `total`, which is a counter's value or the sum of the observations, as
+        text with every digit. A gauge has `values`, each with a `pid` or null and a `value`.
         """
         one = decode(series, self.snapshot.manifests[series.layout.build])
         if one.levels:

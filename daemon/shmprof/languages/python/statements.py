@@ -1,6 +1,7 @@
 """
 From lines that have code to coverage.py's statements and branches, so that totals equal its own:
-a statement counts at its first line, and docstrings and excluded code do not count.
+a statement counts at its first line, and docstrings and excluded code do not count. A branch
+that `# pragma: no branch` excuses counts as taken.
 """
 
 import bisect
