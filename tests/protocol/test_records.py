@@ -1,4 +1,4 @@
-"""Records have the fields that docs/control.md lists, in the order of the first release."""
+"""Records have the fields that clients of the wire rely on, in the order of the first release."""
 
 import pytest
 

@@ -1,4 +1,10 @@
-"""The API that the command line, tests and agents use to talk to a daemon."""
+"""
+The API that the command line, tests and agents use to talk to a daemon.
+
+A Collector is for one thread at a time. Tasks may share an AsyncCollector, and take turns. Neither
+reconnects: after a timeout, a cancellation or a restart of the daemon, connect again. Each keeps
+the 32 largest manifests of its last snapshot, so a later snapshot on that connection is faster.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -64,6 +64,10 @@ class Operations(Exchange, ABC):
         one format of manifest, such as "metric". `meanwhile` is called while the daemon works.
         With `last_runs`, it also says when each counter last counted, which takes longer.
         With `windows`, it also has the caller's stopped windows.
+
+        The snapshot's `series`, `manifests` and `losses` are immutable. Each series has `since`,
+        when its first process attached, and `until`, when one was last known to be running, which
+        is 0.0 where that is unknown.
         """
         known = self._manifests  # Another task may replace this list before our answer arrives.
         builds = [manifest.layout.build for manifest in known]

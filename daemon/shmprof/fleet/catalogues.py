@@ -2,9 +2,14 @@
 A series' counts as numbered functions, for the tables.
 
 What a host can tell of a build that has no map depends on the files at hand. So the numbers belong
-to a catalogue, which is a hash of the build and of its functions' names. The map itself is read
-only for a catalogue that the store lacks. Builds that share a template share their catalogue too,
-which has the build and the paths of whichever was pushed first.
+to a catalogue, which is one list of a build's functions. Its id is a hash of the build, the measure
+and the symbols. A build can have several, if hosts run different releases of shmprof, or if it has
+no map and only some hosts have its files. The map itself is read only for a catalogue that the
+store lacks. Builds that share a template share their catalogue too, which has the build and the
+paths of whichever was pushed first.
+
+A build that carries its map needs none of its files on the host. `push --binary DIR` is for the
+exceptions: the .gcno files of a GCC build with no map, and the binaries of builds for correlation.
 """
 
 import hashlib

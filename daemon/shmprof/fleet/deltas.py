@@ -1,4 +1,14 @@
-"""A delta becomes one object per process name, so that one service can be read by itself."""
+"""
+A delta becomes one object per process name, so that one service can be read by itself.
+
+The object is a frame (see profile/frame.py) with the magic SHMPROFD. Its map has `id`, `host`,
+`name`, `started_at` (nil in a host's first), `taken_at`, `series` and `losses`, as in a snapshot
+file, and no manifests. A loss with `times` 0 was counted in an earlier delta and is still going on.
+A delta whose key does not follow from its content is a copy, and is refused.
+
+A delta with Python files has version 2, and all others have version 1. In version 2 a series can
+have a `template`, which is a template's hash and an index into the delta's `folders`.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping

@@ -10,6 +10,9 @@ of them has, so a delta that is uploaded again counts once.
 
 Before anything is deleted that a pack has replaced, a new head says so in `swept`. A reader that
 began with an earlier head than that pack's may have missed something, and starts again.
+
+A head is a frame (see profile/frame.py) with the magic SHMPROFH and version 1, and the fields of
+Head.
 """
 
 import re

@@ -1,4 +1,32 @@
-"""The keys of a store's objects, as docs/store.md describes them."""
+"""
+The keys of a store's objects.
+
+    shmprof-store.json                        the store's `version`, which is 1, and its random `id`
+    v1/manifests/BUILD                        a manifest, once for each build
+    v1/templates/HASH                         see templates.py
+    v1/deltas/DAY/NAME/TIME_HOST_ID.delta     what one name ran on a host between two pushes
+    v1/functions/CATALOGUE.parquet            a build's functions
+    v1/counts/day=DAY/TIME_HOST_ID.parquet    one delta's counts by function, for all names
+    v1/losses/day=DAY/TIME_HOST_ID.parquet    its losses, if it has any
+
+DAY is YYYY-MM-DD and TIME is HHMMSS.mmm, in UTC by the host's clock. ID is the delta's id of 32
+random hex digits. NAME and HOST appear unchanged if they match [a-z0-9][a-z0-9.-]{0,62}, and
+otherwise as H followed by the first 32 hex digits of their SHA-256.
+
+`compact` writes the others. TABLE is `counts` or `losses`, and a month's rows lie in its last day.
+
+    v1/packs/MONTH/NUMBER.head                see heads.py. The highest number is the current one.
+    v1/packs/MONTH/PERIOD_PACK.pack           see packs.py
+    v1/TABLE/day=DAY/PACK_all_rows.parquet    the pack's rows, added up for each day and host
+    v1/TABLE/day=DAY/PACK_ledger.parquet      its ledger, whose column `delta` lists the pack itself
+                                              and all that it replaces
+    v1/deltas/DAY/NAME/DELTAS_NOTICE          notices of a few bytes, whose names are below. They
+    v1/TABLE/day=DAY/TABLES_NOTICE            must stay until their day expires.
+    v1/dropped/TIME_KIND_HASH                 a manifest, template or catalogue that was unused at
+                                              TIME, here in milliseconds since 1970
+
+A dropped object is put back if a host uses it again, and otherwise deleted after 30 days.
+"""
 
 import calendar
 import contextlib

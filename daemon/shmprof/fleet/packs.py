@@ -4,6 +4,9 @@ A pack holds the deltas of a day or a month, added up, in blocks that are read o
 Each day is a section, with a block for each host and name, and their total for each name. A month's
 pack has its days' sections unchanged, and their totals. A reader takes the largest sums that fit
 its selection. A sum that outgrows the writer's memory is written as several blocks.
+
+Each block is a frame (see profile/frame.py) with the magic SHMPROFB and version 1. Besides the
+sums, a pack has the ids of the deltas that are in them.
 """
 
 import zlib

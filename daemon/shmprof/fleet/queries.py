@@ -1,4 +1,39 @@
-"""SQL that sums a store's tables, for ClickHouse and DuckDB. Users' text becomes literals."""
+"""
+SQL that sums a store's tables, for ClickHouse and DuckDB. Users' text becomes literals.
+
+The queries are the templates in sql/. They follow these rules.
+
+Across builds, a function is identified by its `project_path` and `identity`, wherever a release was
+built or deployed. One that ran before it was edited counts as having run. Outside git, a project
+starts at the directory that a binary's files have in common, so a release that changes that
+directory looks like other code.
+
+A row with no map is matched by its name and by the base name of its file, if it has one. It counts
+for every function that it could be, so `never-run` may then list too few. `hottest` and `changed`
+add such namesakes up by `path` and by `file`, and leave their `project_path` empty.
+
+`last_run` is in UTC, and is as precise as the pushes are frequent. It is null for a function that
+never ran, and for marks, which record only that code has run. Marks are pushed once for each host
+and series. So `never-run` leaves out a function that has ever been marked, and all functions of a
+build whose first deltas have expired. With --since, the other queries show only first runs.
+
+`never-run` lists what `report --never-run` does for a `pull` of the whole store, with the same
+times, and the longest idle first. It gives no lines of code. It reads all days, also with --since,
+and lists nothing if there has been no push since then. A template is listed once, and only if none
+of its instances ran. Dependencies are left out.
+
+Without --new, `never-run` lists current functions. Among the processes of one name, the current
+version of a file is that of the build which first attached last. A binary that has an older version
+of any file is not current, and nor are the Python files that were deployed with an older version,
+in its directory and under its labels.
+
+`changed` lists the functions that were `added` or `removed`, have `started` or `stopped` running,
+or are `hotter` or `colder`. A release is a value of the label `release`, or of the one that --by
+names.
+
+ClickHouse reads S3 with s3() and the server's own credentials, at $AWS_ENDPOINT_URL if that is set.
+To spread the work, change `s3(` to `s3Cluster('CLUSTER', ` in the printed query.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,46 @@
-"""The Parquet tables. docs/store.md describes their columns."""
+"""
+The Parquet tables. docs/store.md lists their columns, and these are the finer points.
+
+The files have zstd and page checksums, and `shmprof.version` in their metadata. No column is null
+or unsigned.
+
+functions
+
+Functions are numbered from 1 within a catalogue (see catalogues.py). A symbol can occur twice in
+one. A map can have functions with no counters, such as an inline or generic function that nothing
+uses. Their `catalogue` has the ending `-unused`, so they join no row of `counts`.
+
+    path, file     are set for Python and for static functions
+    project_path   is empty for a dependency
+    identity       is the title without Rust's type arguments, and with " #2" and so on for later
+                   namesakes in its file
+    definition     is equal for all instances of a template in one version of a file
+    line           is the line that `report` gives for the function
+
+The columns from `source_path` to `line` are empty or 0 for a build with no map, such as one for
+clang's --pgo. Files from the first release lack them and `repeats`, so read the table with DuckDB's
+union_by_name, or give ClickHouse its structure, as `shmprof sql` does.
+
+counts
+
+    counter         is 0 unless the measure is `peak`
+    started_at      is 1970 in a host's first delta
+    build, folder   replace those in `functions` for a Python file, and are empty for other modules
+
+Files from the first release lack `started_at` and `attached_at`, and older files lack `build` and
+`folder`. A pack has one row for all of a host's deltas of a day, with their latest `taken_at`, and
+their earliest `started_at` and `attached_at`. Every module that ran or was loaded has a row for
+function 0, which counts its new processes.
+
+    Measure   Builds                                   A function's total is
+    calls     source coverage, GCC, Go, and Python     its calls
+              with counts
+    peak      clang's and rustc's --pgo                its largest counter, exactly
+    peak      GCC, with neither a map nor .gcno files  the sum of each delta's largest counter,
+                                                       which is an upper bound
+    ran       single-byte coverage, and Python by      above zero if it ran
+              default
+"""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence

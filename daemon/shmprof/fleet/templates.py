@@ -2,6 +2,8 @@
 A script's manifest names the folder that it was deployed to, so each release's folder makes a new
 build of an unchanged file. A template is such a manifest with the folder cut out, which all those
 builds share. Filling it in gives the manifest again, byte for byte.
+
+A template is a frame (see profile/frame.py) with the magic SHMPROFT and version 1.
 """
 
 import hashlib

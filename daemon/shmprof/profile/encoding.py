@@ -1,4 +1,46 @@
-"""Encodes series as msgpack fields, for both snapshot files and the daemon's database."""
+"""
+Encodes series as msgpack fields, for both snapshot files and the daemon's database.
+
+A series is the merged counts of all processes with the same owner, name, labels and build:
+
+    owner, name, labels, build
+    epoch            a random number, which the series keeps until it is forgotten
+    since            when its first process attached
+    until            optional: the last time at which one is known to have been running
+    runs             the number of processes
+    peak_sum         each process's largest word, added up by segment
+    paths            where the module's binary was last seen
+    segments         a map from each segment's name to its words
+    racing_threads   optional: no fewer than the threads that raced on plain counters in a process
+    stamps           optional: when each word of the summed segments last changed
+    blind_until      optional: some counts from before then were forgotten or have expired
+    levels           for a gauge, as levels.py defines it
+
+`until`, `racing_threads`, `stamps` and `blind_until` merge by their maximum.
+
+For a live process `until` is the time of the reading, and for an ended one it is when the daemon
+saw it end. It is absent where that is unknown, as in data from the first release. A subtraction
+keeps the later snapshot's `since` and `until`, and a supplied region has its file's modification
+time for both.
+
+A segment's words are stored as `length`, their number; `present`, a zlib-compressed bitmap of those
+that are not zero, with the first in the top bit; and `values`, those words in `width` bytes each.
+
+`stamps` has `times`, a list of the different stamps (see stamps.py), and `segments`, stored as
+above, with each word's position in that list from 1. A word that is not zero must have one. A
+series without stamps has the file's `taken_at` as the bound of all its words.
+
+Besides its manifest's segments, a series can have three that a reader adds:
+
+    inherited   the regions' `inherited` arrays, added up
+    values      rows of a site, a scope, a value and a count, in the order of the sites
+    traces      how many were seen, and for each of up to 100 its id, its length, and the numbers of
+                the words that held its ordinals. The smallest ids are kept.
+
+Scope 0 marks a plain number, 1 an offset in the site's own module, and 2 an unknown target. The row
+with scope 3 has the site's evicted counts, and the one with 4 its error. Any other scope is the
+first 8 bytes of the target's build, with the top bit set.
+"""
 
 import zlib
 from collections.abc import Callable, Mapping

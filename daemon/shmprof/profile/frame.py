@@ -1,4 +1,9 @@
-"""A msgpack map behind a header that identifies the format and detects damage."""
+"""
+A msgpack map behind a header that identifies the format and detects damage.
+
+The header is a magic of 8 bytes, the version and the payload's CRC-32 in 4 bytes each, and the
+payload's size in 8 bytes. The numbers are little-endian, and the payload is the map.
+"""
 
 import struct
 import zlib

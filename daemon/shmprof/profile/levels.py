@@ -4,6 +4,14 @@ can fall, and what it means changes when its process ends.
 
 A series lists the value of each running process. Of the ended ones it keeps a bounded amount, which
 the name of the module's segment chooses. A level belongs to a moment, so a period has none.
+
+shmprof_protocol.h has its words in a region. In a snapshot file, the series has the map `levels`:
+
+    running, ended   bytes, with a pid, a double and a time for each value, in 8 bytes each
+    ended_count      the number of ended processes
+    flaw             a value of Flaw
+
+Merging joins the running values, reduces the ended ones as Keep says, and takes the larger flaw.
 """
 
 import math
@@ -25,10 +33,10 @@ _VALUE = struct.Struct("<QdQ")
 class Keep(StrEnum):
     """What remains of ended processes."""
 
-    NONE = "=none"
-    SUM = "=sum"
-    MIN = "=min"
-    MAX = "=max"
+    NONE = "=none"  # nothing
+    SUM = "=sum"  # the sum of their values
+    MIN = "=min"  # the smallest
+    MAX = "=max"  # the largest
     LAST = "=last"  # the value that was set last
     EACH = "=each"  # the MOST_ENDED values that were set last
 
@@ -40,9 +48,9 @@ class Flaw(IntEnum):
     """Why the values are not those of all processes at one moment. The largest one stays."""
 
     NONE = 0
-    PERIOD = 1
-    FORGOTTEN = 2  # they may include a process that a `forget` should have removed
-    OLD_RELEASE = 3  # one that knows no levels has read or rewritten some of them
+    PERIOD = 1  # the series stands for a period, as in a window or a delta, and so has no values
+    FORGOTTEN = 2  # a `forget` could not take a process out of a seat's smallest, largest or last
+    OLD_RELEASE = 3  # values are missing: one that knows no levels wrote the series without them
 
 
 class Value(NamedTuple):

@@ -1,4 +1,15 @@
-"""A stopped window, as the daemon and snapshot files keep it. Its parts are decoded when needed."""
+"""
+A stopped window, as the daemon and snapshot files keep it. Its parts are decoded when needed.
+
+In a snapshot file, each of `windows` has the fields of shmprof.protocol.windows.Window, the
+position of its `roster` in `rosters`, and `reading`, a packed map of the `series` that counted and
+of `losses`.
+
+A roster is a packed map with the list `series`. For each series that was there during a window, it
+has `owner`, `name`, `labels`, `build`, `since`, `paths`, and `was_seen`, which says that it ran
+until the stop. In a command's window, `since` leaves out the processes that had ended before the
+window started.
+"""
 
 import functools
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence

@@ -1,4 +1,20 @@
-"""The snapshot file. The same bytes travel from the daemon to its readers."""
+"""
+The snapshot file. The same bytes travel from the daemon to its readers.
+
+It is a frame (see frame.py) with the magic SHMPROFS and version 1. Its map has these fields:
+
+    taken_at           when it was read, in seconds since 1970
+    started_at         optional: it has only what ran from then on
+    manifests          each as bytes
+    series             as encoding.py defines them
+    losses             each with the fields of shmprof.protocol.losses.Loss
+    hosts              optional: for each name, a map from a host to when it last ran a process of
+                       that name
+    windows, rosters   optional: as saved_window.py defines them
+
+A delta has no `hosts`, and its series have neither `stamps` nor `blind_until`. `pull` works all
+three out from the deltas' times.
+"""
 
 import os
 import stat

@@ -1,4 +1,15 @@
-"""How far a daemon's counts have been pushed to a store."""
+"""
+A cursor is the daemon's record of how far its counts have been pushed to one destination.
+docs/control.md has the steps by which an agent delivers each count once.
+
+The answer to `pending` is a delta, which is what ran between two cuts. It is a map of `id` (32 hex
+digits), `host`, and `snapshot`, a snapshot file as bytes. A delta has a series if that has counted
+since the last cut, or if its last process has ended. So while a process is idle, the destination's
+`until` stays at the last cut that had counts.
+
+A cut covers all that the caller may read. Users who name the same cursor share it, and each count
+goes to whichever of them cuts first.
+"""
 
 from dataclasses import dataclass
 

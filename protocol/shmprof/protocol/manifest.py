@@ -1,4 +1,20 @@
-"""A module's immutable description: a neutral layout, and a body that only a language decodes."""
+"""
+A manifest is a module's immutable description: a neutral layout, and a body that only the reader of
+its format decodes. It holds no address and no count. The first 16 bytes of its SHA-256 identify it,
+and are called its build. It is a msgpack map:
+
+    version    1
+    format     "llvm", "gcov", "go", "python" or "metric"
+    build_id   the ELF build id, or empty
+    segments   a map from each segment's name to its merge rule
+    runs       lists of an offset, a length and a segment, in words. They cover the module in order.
+    sites      optional: the number of value sites
+    targets    optional: whether values can be targets, which a reader resolves
+    ordinals   optional: whether words can be ordinals, which a reader turns into a trace
+    body       bytes. It comes last, and starts within 64 KiB of the manifest's start.
+
+docs/protocol.md says what each merge rule does, and where each format's body is defined.
+"""
 
 import hashlib
 from collections.abc import Mapping

@@ -1,6 +1,52 @@
 """
 Finds the lines and functions of a Python source file, and assigns their slots. The measured process
 imports this, so it must import nothing that a bare interpreter has not loaded.
+
+The module of a Python file
+
+Each file is a module of the format "python". The body of its manifest is a msgpack map:
+
+    version     2
+    python      the interpreter's version, such as "3.13"
+    path        the file's real path. In a zip file, it is such as /srv/app.zip/shop/views.py.
+    digest      the SHA-256 of its text
+    top         optional: the directory from which the file's path within its project counts
+    lines       a byte for each line from 0 on, which is 1 if the line has code
+    functions   for each `def`: its qualified name, its first line, its body's first line and its
+                last line
+
+`top` is the first of these that holds the file: its git checkout, unless the file is installed
+under site-packages there; the outermost root, or for a root that is a package or a file, the
+directory above its outermost package; the outermost entry of sys.path; its own directory.
+
+The module's one segment is `counts` or `rounds`, and a slot is a word that merges by `sum`. In
+`rounds`, a line counts at least once for each round in which it ran. The slots are five arrays, end
+to end:
+
+    for each line       its line events
+    for each line       not zero if it may have run before an attach
+    for each function   its calls
+    for each function   not zero if a call was under way at an attach
+    for each function   the rounds that found it on a stack
+
+Version 1 lacks the last array. In place of `rounds` it has `marks`, where a slot is a byte that
+merges by `or`.
+
+With branches, the module has a value table that serves as a hash table, so a site means nothing. A
+value is an arc: the line that it leaves above the line that it reaches, as signed 32-bit numbers.
+The negated first line of the code stands for its entry and its exit. An arc to a line that has not
+run is void.
+
+The module of the process, and rounds
+
+A body without `path` stands for the interpreter. It has `roots`, the paths to be measured, unless
+those are the default.
+
+Any client that switches off its recording of code that has run can ask to be told when to switch it
+on again, which starts a new round. It makes a module with a segment called `round`, which readers
+take as zeros, and watches the module's first word. The daemon writes a new value there after it has
+read the region for a window's start, a snapshot, a push, a `forget` or a checkpoint. Python's
+client does this with the module of its process, and adds another such module when its roots move.
 """
 
 TYPE_CHECKING = False
@@ -16,7 +62,8 @@ COUNTS, ROUNDS, MARKS = "counts", "rounds", "marks"
 # The daemon asks for a new round in the first word of a module with this segment.
 ROUND = "round"
 # That module's size in pages says whether others of its format should follow: none need to, some
-# under the process's own name, or some under any name, since it may be one helper of a command.
+# under the process's own name, or some under any name with its labels, since it may be one helper
+# of a command. The daemon derives the loss `unmeasured` from that.
 EXPECTS_NOTHING, EXPECTS_OWN, EXPECTS_ANY = 1, 2, 3
 
 _IS_FUNCTION = 1  # CO_OPTIMIZED, which modules and class bodies lack

@@ -1,4 +1,28 @@
-"""A build's map as it lies in a binary and in a manifest. docs/protocol.md describes it."""
+"""
+A build's map says what its counters mean. It lies in the binary and in the manifest.
+
+It is a msgpack map of `version`, which is 1, and two parts, `files` and `code`. Each part is a
+msgpack map, compressed with zlib. A reader refuses a part that grows beyond 1 GiB, or beyond 32 MiB
+plus 64 times its size.
+
+`code` is the language's own, and docs/protocol.md says where each is defined. The part `files` has
+one field, `files`, with a row for each source file. `code` refers to the rows by their positions,
+from 0. Two rows can have the same path, and a reader ignores columns beyond these:
+
+    path     bytes: the path that the compiler recorded, with `.` and `..` resolved
+    name     bytes: its path from the top of its git checkout, or else from the directory that all
+             such files share. It is empty for a toolchain's or a package manager's file.
+    digest   git's SHA-1 blob id of its text, or empty if the text is not known
+    lines    their number, or 0
+    edited   true if the text is not known because the file changed between the compilation and
+             the link
+
+In a binary, the section `.shmprof.map` has LLVM's map and then GCC's, in a read-only segment after
+all others. That segment takes the program header of an empty note, `.spare.shmprof.map`, which the
+link includes for the purpose. The record in the section `shmprof_linked` has each map's place and
+size, and 16 bytes of its SHA-256: see client/c/core/linked.h. Those bytes stand for the map in a
+claim's key, so a process reads its map only to write a manifest.
+"""
 
 import os
 import zlib

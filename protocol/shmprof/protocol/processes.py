@@ -9,7 +9,10 @@ from shmprof.protocol.source import Source
 
 @dataclass(frozen=True)
 class Process(Record):
-    """A region that is still being written. `pid` is in the daemon's namespace, or 0."""
+    """
+    A region that is still being written. `pid` is in the daemon's namespace, or 0. In a message,
+    `source` is the three fields `owner` (a uid), `name` and `labels`, as it is in a loss.
+    """
 
     source: Source
     pid: int

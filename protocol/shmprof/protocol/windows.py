@@ -1,4 +1,36 @@
-"""A window is a named period. The daemon keeps the counts of what ran in it."""
+"""
+A window is a named period. The daemon keeps the counts of what ran in it.
+
+`select.window` names the window in the requests `start`, `stop`, `snapshot` and `forget`. Each user
+has their own names, of 1 to 4,096 bytes. Windows survive a disconnect and a restart of the daemon.
+
+- In `start`, the rest of `select` is what the window covers. It replaces a stopped window of that
+  name, and with `restart` an open one.
+- `snapshot` gives what ran in the window, so far if it is open, and sets the file's `started_at`.
+  The rest of `select` narrows it, but `pid` cannot be combined with a window. A series' `until`
+  lies within the window, unless it is unknown.
+- `forget` with only a window deletes that one. With an empty `select` it deletes all of the
+  caller's windows, and all counts that the caller may read.
+
+Windows of commands
+
+If `start` has a `command`, the window tells its own processes from those of other such windows. The
+answer has a `tag`. Add it to the label `shmprof.window` of the processes that you start, with `+`
+between tags. A user may have 1,000 such windows open.
+
+A test runner that is attached itself has a tag of its own, which starts with `!`. It gives its
+counts in a sealed memfd that comes with `stop`. That holds a map:
+
+    keys               the keys of manifests
+    changes            for each key, pairs of 8-byte numbers: a word's position and its gain
+    name, started_at   optional: the window takes these in place of its own
+    file, doubt        optional: the window takes these too
+
+If `start` answers `is_alone`, no other process counts, and before one does, the daemon changes the
+second word of the runner's round module (see outline.py). Until then the runner needs no window for
+each test. It sends `record` instead, with a memfd whose map has the list `windows`. Each of those
+has the fields above and `stopped_at`.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -50,8 +82,11 @@ class Command(Record):
     """
     Asks for a window that tells the processes started in it from their neighbours. `within` has the
     tags of the process that asks. A test runner that is attached itself also gives its `pid`, and
-    perhaps the format of manifest whose counts it `reports` at the stop. The window gets
-    the other fields.
+    perhaps the format of manifest whose counts it `reports` at the stop.
+
+    The window gets the other fields. `run` is any text that the windows of one run of tests share.
+    `commit` is the work tree's commit. `edits` has a text for each edited file: the start of git's
+    id of its content, `?` if it is untracked, a space and its name.
     """
 
     within: tuple[str, ...] = ()
@@ -73,7 +108,8 @@ class Window(Record):
     """
     `stopped_at` is None while it is open. `size` is the bytes that the daemon keeps for it. That of
     a command has a `tag`. Those of one test runner have the same `run`. One that `serves` is no
-    test, but the set-up of the tests in its run whose names start with that text.
+    test, but the set-up of the tests in its run whose names start with that text, and the answer to
+    `windows` does not list it. A field that does not apply is nil.
     """
 
     name: str
@@ -89,4 +125,4 @@ class Window(Record):
     commit: str | None = None  # with `edits`, the state of the work tree
     edits: Annotated[tuple[str, ...], OPTIONAL] = ()
     file: str | None = None  # that of its test, from the top of the repository
-    doubt: str | None = None
+    doubt: str | None = None  # a value of Doubt

@@ -1,4 +1,19 @@
-"""The flow graphs of one object file, from its record in a build's map."""
+"""
+The flow graphs of one object file, from its record in a build's map.
+
+The map's part `code` has one field, `objects`, with such a record for each .gcno file that the link
+found. A record is a msgpack map:
+
+    name             the file's base name
+    version, stamp   those two words of its header
+    inlines          optional: true if the binary's .GCC.command.line shows coverage with
+                     optimisation and early inlining
+    place            only for clang's gcov counters: the path of the .gcno file
+    files            the row of each source file, in the order in which `graphs` numbers them
+    identities       for each function, its ident and its two checksums, in 4 bytes each
+    names            for each function, its name and a zero byte
+    graphs           numbers, as protocol/include/shmprof_map.h defines them
+"""
 
 import functools
 import os

@@ -1,4 +1,22 @@
-"""Between a series and its objects. docs/protocol.md has the tables of a manifest's body."""
+"""
+Converts between a series and its objects.
+
+A module of the format "gcov" has the segments `arcs`, `histograms` and `averages`, which merge by
+`sum`; `alignments` and `conditions`, by `or`; and `order`, by `first`. A value is a plain number,
+which for a call is GCC's ident of the callee. The body of its manifest is a msgpack map of four
+tables, in 32-bit words but for the paths, and optionally `map`, the build's map.
+
+    objects     for each object: its version, stamp and checksum, a bit for each kind of counter,
+                and its number of functions
+    paths       for each object: its .gcda file, ended by a zero byte
+    functions   for each function: 1, its ident and its two checksums, or zeros if the linker kept
+                another copy
+    arrays      for each kind of each function that is there: its length, and its first word in the
+                kind's segment, or the same in sites
+
+clang's gcov counters make such a module with `arcs` alone. The version of its objects is `408*` or
+`B11*` with the top bit set, here and in a map. A release that does not know that bit refuses them.
+"""
 
 import os
 from collections.abc import Iterator

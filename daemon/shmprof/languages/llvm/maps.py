@@ -1,4 +1,16 @@
-"""Where the map of an LLVM build comes from: its manifest, or else its binary."""
+"""
+Where the map of an LLVM build comes from: its manifest, or else its binary.
+
+The map's part `code` has these fields:
+
+    returns_twice   whether the binary calls longjmp or the like, so that a count below zero proves
+                    no race
+    units           for each compilation: the first 8 bytes of the MD5 of its encoded list of files,
+                    by which its functions refer to it, and the rows of its files from 1 on. Its
+                    file 0 is its directory.
+    functions       the section __llvm_covfun, in version 6 or 7 of LLVM's format:
+                    https://llvm.org/docs/CoverageMappingFormat.html
+"""
 
 import functools
 from collections.abc import Callable

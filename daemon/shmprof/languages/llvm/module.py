@@ -1,4 +1,19 @@
-"""A decoded LLVM manifest, which turns a series' segments into a profile."""
+"""
+A decoded LLVM manifest, which turns a series' segments into a profile.
+
+A module of the format "llvm" has the segment `counters`, and with MC/DC also `bitmap`. The body of
+its manifest is a msgpack map:
+
+    raw_version      with its variant bits
+    records, names, vtables, vtable_names
+                     those sections, with addresses as offsets in the module. A record's pointer to
+                     its value sites is the first one's number, from 1. A build for correlation has
+                     no records.
+    counters_delta, bitmap_delta
+                     the distance from the records to each segment
+    since_llvm_21    1 if the profile runtime is that recent. It is absent for a stock file.
+    map              the build's map, if the link has added one
+"""
 
 import functools
 from collections.abc import Callable, Mapping
