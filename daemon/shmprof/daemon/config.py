@@ -169,7 +169,7 @@ def parse_config(data: bytes, path: str) -> Config:
         return _build(Config, tomllib.loads(decode_edited(data)), "")
     except (ValueError, RecursionError) as error:
         raise ShmprofError(
-            f"{path}: {error}", "Correct it; docs/daemon.md lists the settings."
+            f"{path}: {error}", "Correct it; deploy/shmprof.toml shows the settings."
         ) from error
 
 
