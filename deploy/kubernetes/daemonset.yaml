@@ -1,5 +1,12 @@
 # One daemon on each node, with a push agent and an HTTP endpoint, and a sample workload.
-# docs/fleet.md lists the secrets that this needs, and what to change. Kubernetes 1.29 or later.
+# It needs Kubernetes 1.29 or later. Put the image that you built from deploy/Containerfile in place
+# of shmprof:0.1.0, and your workload's in place of web:1.0. push.env sets STORE and the store's
+# keys, which docs/fleet.md lists. Then:
+#
+#   kubectl apply -f deploy/kubernetes/daemonset.yaml
+#   kubectl -n shmprof create secret generic shmprof-store --from-env-file=push.env
+#   kubectl -n shmprof create secret generic shmprof-serve \
+#       --from-file=token --from-file=tls.crt --from-file=tls.key
 apiVersion: v1
 kind: Namespace
 metadata:

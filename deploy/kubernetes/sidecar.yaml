@@ -1,5 +1,10 @@
 # A sample workload with a daemon and a push agent of its own, for clusters that forbid host paths.
-# docs/fleet.md lists the secret that this needs, and what to change. Kubernetes 1.29 or later.
+# It needs Kubernetes 1.29 or later. Put the image that you built from deploy/Containerfile in place
+# of shmprof:0.1.0, and your workload's in place of web:1.0. push.env sets STORE and the store's
+# keys, which docs/fleet.md lists. Then, in the workload's namespace:
+#
+#   kubectl create secret generic shmprof-store --from-env-file=push.env
+#   kubectl apply -f deploy/kubernetes/sidecar.yaml
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: shmprof-sidecar}

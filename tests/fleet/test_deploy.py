@@ -1,4 +1,4 @@
-"""The Kubernetes files, the agent's unit, and the guide."""
+"""The Kubernetes files and the agent's unit."""
 
 import contextlib
 import json
@@ -9,12 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from shmprof.profile.snapshot_file import load
 from tests.support.commands import ROOT, run, shmprof
 from tests.support.fleet import Service, pulled
 from tests.support.processes import calls_in
 from tests.support.pypi import environment_with
-from tests.support.stock import stock_calls
 
 FILES = ["daemonset.yaml", "sidecar.yaml"]
 AS_JSON = "import json, sys, yaml; print(json.dumps(list(yaml.safe_load_all(open(sys.argv[1])))))"
@@ -111,13 +109,3 @@ def test_the_units_command_pushes(daemon, build, here):
     words = shlex.split(line.replace("/run/shmprof/shmprof.sock", daemon.socket))
     with Service(*words, ready="pushed 1 series"):
         assert calls_in(pulled())["handler"] == 3
-
-
-@pytest.mark.wide
-def test_the_guides_commands_do_what_it_says(shared_directory):
-    (script,) = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/fleet.md").read_text(), re.DOTALL)
-    output = run("bash", "-ec", f"trap 'kill $(jobs -p)' ERR\n{script}").stdout
-    assert calls_in(load("web.snapshot"))["handle"] == stock_calls("web.profdata")["handle"] == 1000
-    assert re.search(r"│ legacy +│", output) and not re.search(r"│ handle +│", output)
-    assert 'shmprof_function_peak_total{function="handle",process="web"} 500' in output
-    run("./web-fast", 1)

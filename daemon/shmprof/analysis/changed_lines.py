@@ -20,7 +20,14 @@ from shmprof.system.texts import is_within
 
 
 class Status(enum.StrEnum):
-    """What the counts say of a changed file. docs/ci.md explains each, and --json gives them."""
+    """
+    What the counts say of a changed file. docs/ci.md lists these, and --json gives them.
+
+    NOT_LOADED applies even if the counts have nothing in that language, since a job may have lost
+    its snapshot. An existing file that nothing loaded is MEASURED, at 0%, if it is under a
+    process's --source or in a --binary. OUT_OF_SCOPE is Python outside every --source, or a file
+    outside --root that is in no build.
+    """
 
     MEASURED = "measured"
     NO_CODE = "no-code"

@@ -41,6 +41,14 @@ def command(place: Place, before: int, grace: float) -> None:
     Totals stay the same. It is safe to kill, and to run beside `push`, `pull` or itself. A merged
     day can be selected only whole, and needs a shmprof that has this command.
 
+    It needs the right to delete, and room in $TMPDIR for about twice a month's merged objects. It
+    also drops the descriptions of builds that only expired days used, unless the store has pushes
+    from the first release. An object that cannot be read is named and left in place, and the exit
+    status is then 1.
+
+    --grace must be longer than any SQL query takes, plus the difference between this machine's
+    clock and the store's. With --grace 0 one run does it all, which is safe while nobody runs SQL.
+
     \b
     Example, once a day:
       shmprof compact --store s3://profiles/prod --before 2d

@@ -28,8 +28,10 @@ _COLOURS = {Verdict.OK: "green", Verdict.NOTE: "yellow", Verdict.PROBLEM: "red"}
 def command(socket: str | None, as_json: bool, subject: str | None) -> None:
     """Say why a profile is empty, and what to type next.
 
-    With no argument, it looks at the daemon, its counts and the toolchains on PATH. It fails if it
-    finds a problem.
+    Given a binary, it checks that it is built so that it can attach, and how it counts under
+    threads. Given a process, it also says why that is not attached, or why a Python measures no
+    file. With no argument, it looks at the daemon, its counts and the toolchains on PATH. It fails
+    if it finds a problem.
 
     \b
     Examples:

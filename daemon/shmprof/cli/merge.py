@@ -14,6 +14,9 @@ from shmprof.system.output import check_output
 def command(output: str, files: tuple[str, ...]) -> None:
     """Add up snapshots, region files and stock profiles into one snapshot.
 
+    The windows of the snapshots are joined too. A directory stands for the .profraw and .gcda files
+    in and below it, whose counts get the name `profraw` or `gcda`.
+
     \b
     Example:
       shmprof merge -o all.snapshot host-1.snapshot host-2.snapshot build/

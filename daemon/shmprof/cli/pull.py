@@ -33,6 +33,17 @@ def command(
 ) -> None:
     """Add up what hosts have pushed into one snapshot.
 
+    Each push is selected as a whole, by the time when it was made. --since is inclusive and --until
+    is not, so adjacent ranges can be pulled separately and added with `shmprof merge`. A time may
+    also be @SECONDS since 1970. With --since, counters that record only that code ran show only
+    first runs.
+
+    A compacted day is selected as a whole. A time that would divide one is refused, but an age such
+    as 7d moves back to that day's start, with a warning.
+
+    An unreachable store is tried for up to 30 seconds. If any objects cannot be read, this names
+    them all and writes nothing.
+
     \b
     Example:
       shmprof pull --from s3://profiles/prod --name web --since 7d -o web.snapshot

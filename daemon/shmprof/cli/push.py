@@ -39,8 +39,18 @@ def command(
 ) -> None:
     """Add what has run since the last push to a store.
 
-    However often it is repeated or cut short, each count arrives once. Keys for a bucket come from
-    the environment.
+    However often it is repeated or cut short, each count arrives once. That also holds if two hosts
+    have the same name, or two agents push one daemon. It sends all that its user may read, with the
+    maps that give source lines, so nobody needs the binaries.
+
+    Keys for a bucket come from the environment, as docs/fleet.md lists. AWS profiles and Google's
+    external_account and impersonated_service_account files are not read. A directory that this
+    command creates is open only to its user, so create it first to share it.
+
+    With --every, it pushes at once and then at that interval, give or take a tenth. It retries
+    after any failure, with pauses that double up to 5 minutes, but exits if the store refuses the
+    first push. A store counts as unreachable, and not as refusing, if it times out, is busy or has
+    an internal error.
 
     \b
     Example:

@@ -17,6 +17,31 @@ from shmprof.protocol.text import printable
 from shmprof.system.output import check_directory
 from shmprof.system.times import moment
 
+_DETAILS = """
+--diff takes the lines that `git diff` adds, with uncommitted edits and with untracked files that
+git does not ignore. With --revision, the change ends at that commit. A renamed file has only its
+edits, and a checked-out submodule is compared too. --markdown stays within 60,000 bytes, which fits
+a comment on GitHub.
+
+--json has `failures`, the messages that make the exit status 1. A function has `lines`, `last_run`
+in seconds since 1970 or null, and `last_run_is_bound`, which means that it may have been any time
+before. With coverage.py's settings, `stock_totals.coveragepy` has that tool's total. --never-run
+adds `unknown_functions`, and `watch` with `since`, `started_at`, `ended_at` and `hosts`.
+
+With --diff, the other fields stay those of all the code, and `diff` has `revision`, `base`, `total`
+and `files`. Each file has:
+
+\b
+  path, old_path    absolute paths; old_path is null for a new file
+  status            one of those in docs/ci.md
+  lines, branches   hit, found and percent on the changed lines
+  ran, missed       line numbers
+  partial           lines that ran and have a branch that was not taken
+  missed_continued  statements that did not run, changed only on later lines
+  unknown           Python lines that may have run before measuring began
+  uncompiled        lines that the compiler left out
+"""
+
 
 def _minimum(
     context: click.Context, parameter: click.Parameter, value: str | None
@@ -26,7 +51,7 @@ def _minimum(
     return as_minimum(value)
 
 
-@click.command("report")
+@click.command("report", epilog=_DETAILS)
 @select_options
 @click.option(
     "--by",
@@ -83,6 +108,9 @@ def command(
     files: tuple[str, ...],
 ) -> None:
     """Show how much of the source has run, for all languages together.
+
+    It reads the FILEs, or else the daemon, or else ./shmprof.snapshot. Run it in your source tree,
+    or name that with --root.
 
     \b
     Examples:

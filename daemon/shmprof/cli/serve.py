@@ -6,8 +6,33 @@ from shmprof.cli.options import binary_option, path_options, socket_option
 from shmprof.cli.settings import with_settings
 from shmprof.mapping.rules import PathRules
 
+_DETAILS = """
+\b
+Routes, and their parameters:
+  /              the live page
+  /healthz       200 while this command runs
+  /readyz        200 while the daemon answers and can save, or else 503
+  /metrics       Prometheus's text format; name, label=K=V
+  /v1/processes  what `shmprof ps --json` prints; those and pid
+  /v1/snapshot   a snapshot file; those, build and window
 
-@click.command("serve")
+A failure has a JSON `error`. Anybody who can connect may use the health checks. On loopback, every
+local user may read /metrics, and only this user and root /v1. On a Unix socket, only this user and
+root get in. With --token-file, /metrics and /v1 need `Authorization: Bearer TOKEN`. A token is one
+word of at least 16 characters. Restart this command after changing it or the certificate.
+
+The live page shows source text and can start and stop windows, so it always needs a token. Without
+--token-file, that is new at each start, and is in the address that this command logs. The page
+reads at most once a second, and less often if that would take over 4% of a core. On a large host,
+choose a process name in it.
+
+/metrics has the daemon's health, the processes, the losses, the state of each push, and named
+counters whose names do not start with shmprof_. With --function, every scrape reads all selected
+counts, so narrow it with `name` on a large host.
+"""
+
+
+@click.command("serve", epilog=_DETAILS)
 @socket_option
 @click.option(
     "--listen",
@@ -49,9 +74,8 @@ def command(
 ) -> None:
     """Show a live page, and answer HTTP requests for metrics and snapshots.
 
-    It prints the address of a page that shows the code as it runs. It also serves /metrics,
-    /healthz, /readyz, /v1/processes and /v1/snapshot. All have what its own user may read from the
-    daemon. The options about source files are for the page.
+    It prints the address of a page that shows the code as it runs. All routes have what its own
+    user may read from the daemon. The options about source files are for the page.
 
     \b
     Examples:

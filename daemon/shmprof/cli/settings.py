@@ -12,7 +12,7 @@ from shmprof.protocol.errors import ShmprofError
 from shmprof.system.texts import decode_edited, git_top, read_text
 
 _KEYS = ("include", "exclude", "fail-under", "markers")
-_REMEDY = "docs/sources.md lists the settings."
+_REMEDY = "docs/reports.md lists the settings."
 
 
 # A percentage, or the name of a stock tool's format for the minimum in that tool's settings.

@@ -15,7 +15,13 @@ _DEFAULT_TOP = 20
 
 @click.command("show")
 @select_options
-@click.option("--function", "globs", multiple=True, metavar="GLOB", help="Only these functions.")
+@click.option(
+    "--function",
+    "globs",
+    multiple=True,
+    metavar="GLOB",
+    help="Only functions with this name or symbol, even if they never ran.",
+)
 @click.option(
     "--top",
     type=click.IntRange(0),
@@ -35,6 +41,13 @@ def command(
     files: tuple[str, ...],
 ) -> None:
     """Show each program's busiest functions, and their most frequent values.
+
+    For a coverage build, the number is the function's calls. LLVM's PGO builds count no calls, so
+    there PEAK is the function's largest counter. With single-byte counters, RAN is 1 or 0. Under a
+    function come the five most frequent targets or sizes of each indirect call or memcpy in it.
+
+    A program's three newest builds are shown, or all with --top 0 or --json. LLVM's counters are
+    called `front-end` for coverage and `IR` for PGO.
 
     \b
     Example:

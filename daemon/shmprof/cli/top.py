@@ -57,6 +57,9 @@ def command(
 ) -> None:
     """Watch the attached processes and their most called functions.
 
+    Press q to quit. A figure with ~ is the function's busiest counter, since LLVM's PGO builds
+    count no calls. Python programs show only if they count every execution, as with --counts.
+
     In a pipe, and with --json, it measures one interval and prints that. With --window, the rates
     are those of the whole window.
 

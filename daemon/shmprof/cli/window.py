@@ -45,7 +45,9 @@ def _scope_options(command: Callable[..., None]) -> Callable[..., None]:
 def command() -> None:
     """Keep what ran between two moments.
 
-    Any reader then takes --window NAME. Windows may overlap, and outlast the daemon.
+    Commands that read counts then take --window NAME, also while it is open. Windows may overlap,
+    and outlast a restart of the daemon. Each user has their own. A stopped one stays until the
+    daemon's retention.age has passed, or until `shmprof forget --window NAME`.
 
     \b
     Example:
@@ -98,10 +100,16 @@ def run(
     """
     Keep a window open while a command runs.
 
-    The command attaches too, if it can. Processes of other `window run`s are then left out. This
-    ends as the command does; its own failures are 125 to 127.
+    The window has the command, its children, and every process that is not part of another
+    `window run`. So a shared server shows in all windows that are open at the time. A child that
+    outlasts its window or loses SHMPROF_LABELS counts as shared. If nothing of the command
+    attaches, as with curl, the window has all processes.
 
-    \b Example: shmprof window run smoke --name web -- ./smoke-test.sh
+    This ends as the command does; its own failures are 125 to 127.
+
+    \b
+    Example:
+      shmprof window run smoke --name web -- ./smoke-test.sh
     """
     supervisor = Supervisor()
     try:

@@ -2,7 +2,8 @@
 Which functions are the same, in one build and across builds.
 
 In one build, the instances of a template are one definition. Across builds, a function is known by
-its plain name and by the path of its file within its project.
+its plain name and by the path of its file within its project. Of two builds, the newer is the one
+that first attached later, and a release's number in a binary's name does not make another program.
 """
 
 import itertools

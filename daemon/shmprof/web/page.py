@@ -3,6 +3,9 @@ The routes of the live page.
 
 The page and its script hold nothing of any program, and anybody may load them. All that is under
 /page/ needs the token, in a header. A cookie would also go to other users' ports on the same host.
+
+A request from a page of another origin is refused. A file's text is sent only if a build's map
+names the file and has the hash of that very text. These routes may change in any release.
 """
 
 import re

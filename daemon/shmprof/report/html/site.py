@@ -1,4 +1,10 @@
-"""The static report. Its pages need no server and no network, and run no script but their own."""
+"""
+The static report. Its pages need no server and no network, and run no script but their own.
+
+A file's page is named after its path in the project, so a link to it holds from one build to the
+next. Pages of files that the report no longer has are removed. A directory is refused if its
+index.html, shmprof.js or shmprof.css is not from a report.
+"""
 
 import contextlib
 import os
