@@ -38,6 +38,7 @@ def test_coverage_of_a_test_suite(start):
     assert Path("coverage/index.html").exists()
     assert re.search(r"(?m)^shop.py +4/4 ", said)
     assert re.search(r"2 passed.*test_tax +stopped.*1 passed, 1 deselected", said, re.DOTALL)
+    assert "1 test is not affected" in said and "1 window kept" in said
     assert re.findall(r"(?m)^(?:price|tax)$", said) == ["tax"]
 
 
@@ -82,6 +83,7 @@ def test_a_service_in_production(start):
 def test_finding_dead_code(start):
     said = type_in(steps("docs/dead-code.md"), start)
     assert re.findall(r"shop.c:\d+ +(\w+)", said) == ["send_fax", "send_fax"]
+    assert "1 of 4 functions never ran, with 1 line of code." in said
     assert said.count("the counts of shop go back only to") == 1
 
 
@@ -110,6 +112,7 @@ def test_a_sandbox(start):
     assert "FNDA:1,main" in Path("coverage.info").read_text()
 
 
+@pytest.mark.wide
 def test_a_fleet(start):
     said = type_in(steps("docs/fleet.md"), start)
     assert calls_in(load("web.snapshot"))["handle"] == 1000

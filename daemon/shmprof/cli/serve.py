@@ -24,7 +24,8 @@ word of at least 16 characters. Restart this command after changing it or the ce
 The live page shows source text and can start and stop windows, so it always needs a token. Without
 --token-file, that is new at each start, and is in the address that this command logs. The page
 reads at most once a second, and less often if that would take over 4% of a core. On a large host,
-choose a process name in it.
+choose a process name in it. Its Record button starts a window called recorded-TIME, which stays
+open if you leave without stopping it.
 
 /metrics has the daemon's health, the processes, the losses, the state of each push, and named
 counters whose names do not start with shmprof_. With --function, every scrape reads all selected

@@ -175,7 +175,8 @@ class Session:
         for note in self._choice.notes:
             say(note)
         if self._settings.revision:
-            say(f"{len(self._skipped)} tests are not affected by the changes, and were left out.")
+            tests, were = ("test is", "was") if len(self._skipped) == 1 else ("tests are", "were")
+            say(f"{len(self._skipped)} {tests} not affected by the changes, and {were} left out.")
         if not (recorder := self._recorder):
             return
         for note in dict.fromkeys(recorder.notes):
@@ -184,7 +185,8 @@ class Session:
             say(f"nothing was measured in any of the {recorder.kept} tests. {_WHY_EMPTY}", red=True)
         elif recorder.kept and not self._notes:
             place = f" in {os.path.relpath(file)}" if (file := self._settings.file) else ""
-            say(f"{recorder.kept} windows kept{place}. Try `shmprof window list --ran FUNCTION`.")
+            kept = f"{recorder.kept} window{'s' * (recorder.kept != 1)} kept"
+            say(f"{kept}{place}. Try `shmprof window list --ran FUNCTION`.")
         if recorder.failures:
             say(f"{len(recorder.failures)} tests have no window: {recorder.failures[0]}", red=True)
         for note in self._notes:

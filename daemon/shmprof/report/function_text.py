@@ -34,7 +34,8 @@ def closing_lines(functions: Sequence[Function], report: Report) -> Iterator[str
     yield from [PRECISION] * (watch.since is not None)
     yield from ["The losses above could hide a run."] * bool(report.heading.remarks.gaps)
     verdict = "never ran" if watch.since is None else f"have not run since {moment(watch.since)}"
-    size = f", with {sum(one.lines for one in functions)} lines of code" * bool(functions)
+    lines = sum(one.lines for one in functions)
+    size = f", with {lines} line{'s' * (lines != 1)} of code" * bool(functions)
     undecided = f" Of {len(report.undecided)} more it is unknown." * bool(report.undecided)
     share = f"{len(functions)} of {report.total.functions.found} functions"
     yield f"{share} {verdict}{size}.{undecided}"
