@@ -37,17 +37,26 @@ static bool get_ready(void) {
 
 /* An unknown target is keyed by its offset in its page. That is the same in every run, and tells
  * most targets apart, as their addresses do in a stock profile. */
-static uint64_t foreign_target(uintptr_t address) {
-    struct shmprof_process *process = load_acquire(&shmprof_self.process); /* see add_module */
-    const struct shmprof_module *module = process ? shmprof_directory_find(process, address) : NULL;
-    if (module && address - module->start <= OFFSET_MASK)
-        return TARGET(module->target_id, address - module->start);
+static inline uint64_t foreign_target(const struct shmprof_range *range, uintptr_t address) {
+    if (__builtin_expect(range && address - range->start <= OFFSET_MASK, 1))
+        return TARGET(range->target_id, address - range->start);
     return TARGET(SHMPROF_TARGET_UNKNOWN, address & PAGE_OFFSET);
 }
 
-/* Out of line, so that the common case saves no register. */
+__attribute__((noinline, cold)) static void search_and_count(size_t site, uintptr_t address) {
+    struct shmprof_process *process = load_acquire(&shmprof_self.process); /* see add_module */
+    const struct shmprof_range *range = process ? shmprof_directory_find(process, address) : NULL;
+    count_value(&shmprof_self.table, site, foreign_target(range, address), own.is_atomic);
+}
+
+/* This and the function above are out of line, so that their callers save no register. */
 __attribute__((noinline)) static void count_foreign(size_t site, uintptr_t address) {
-    count_value(&shmprof_self.table, site, foreign_target(address), own.is_atomic);
+    struct shmprof_process *process = load_acquire(&shmprof_self.process); /* see add_module */
+    const struct shmprof_range *range;
+    if (__builtin_expect(process && directory_recalls(&process->directory, address, &range), 1))
+        count_value(&shmprof_self.table, site, foreign_target(range, address), own.is_atomic);
+    else
+        search_and_count(site, address);
 }
 
 __attribute__((always_inline)) static inline bool try_count(uint64_t value, const uintptr_t *record,

@@ -30,9 +30,10 @@ __attribute__((noinline)) static void count_elsewhere(struct shmprof_gcov_site *
         try_count(&shmprof_gcc_module, site, value, atomic))
         return;
     struct shmprof_process *process = load_acquire(&shmprof_self.process); /* see add_module */
-    struct shmprof_module *caller =
+    const struct shmprof_range *range =
         process ? shmprof_directory_find(process, (uintptr_t)site) : NULL;
-    if (caller && caller->gcc_module && try_count(caller->gcc_module, site, value, atomic))
+    struct shmprof_module *caller = range ? range->module->gcc_module : NULL;
+    if (caller && try_count(caller, site, value, atomic))
         return;
     if (atomic)
         __real___gcov_topn_values_profiler_atomic(site, value);
