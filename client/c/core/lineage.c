@@ -15,8 +15,6 @@
 #include "core/swap.h"
 #include "memory/table.h"
 
-#define BLOCK_WORDS 64 /* divides every page */
-
 struct shmprof_process_tree {
     uint64_t forks;
     uint64_t branched;
@@ -41,14 +39,6 @@ static void record_block(struct shmprof_module *module, const uint64_t *counters
     }
 }
 
-typedef uint64_t pair __attribute__((vector_size(16), may_alias));
-
-static void add_block(uint64_t *to, const uint64_t *from) {
-#pragma GCC unroll 8
-    for (size_t i = 0; i < BLOCK_WORDS / 2; i++)
-        ((pair *)to)[i] += ((const pair *)from)[i];
-}
-
 /* This runs at every fork, so it touches as little as it can. Counts only grow, so a block whose
  * sum is the same has not changed. A block of zeros is never written, and so takes no memory. */
 static void record_sums(struct shmprof_module *module, const struct shmprof_span *span,
@@ -57,11 +47,11 @@ static void record_sums(struct shmprof_module *module, const struct shmprof_span
     for (size_t at = 0; at < span_words(span); at += BLOCK_WORDS) {
         const uint64_t *counters = span->start + at;
         size_t first = span->first + at;
-        pair sums = {0, 0}, bits = {0, 0};
+        word_pair sums = {0, 0}, bits = {0, 0};
 #pragma GCC unroll 8
         for (size_t i = 0; i < BLOCK_WORDS / 2; i++) {
-            sums += ((const pair *)counters)[i];
-            bits |= ((const pair *)counters)[i];
+            sums += ((const word_pair *)counters)[i];
+            bits |= ((const word_pair *)counters)[i];
         }
         size_t sum_at = words + first / BLOCK_WORDS;
         uint64_t parent_sum = from_parent ? from_parent[sum_at] : 0;
@@ -164,6 +154,16 @@ void shmprof_lineage_restarted(struct shmprof_module *module) {
     module->at_fork = NULL;
 }
 
+static void discount_block(struct shmprof_module *module, const uint64_t *counters, size_t first) {
+    uint64_t *totals = module->from_parent + first, sum = 0;
+    for (size_t i = 0; i < BLOCK_WORDS; i++) {
+        uint64_t count = decode_word(&module->place, first + i, counters[i]);
+        totals[i] -= count;
+        sum += count;
+    }
+    module->from_parent[module_words(module) + first / BLOCK_WORDS] -= sum;
+}
+
 void shmprof_lineage_discount(struct shmprof_module *module) {
     if (!module->place.inherited)
         return;
@@ -172,17 +172,11 @@ void shmprof_lineage_discount(struct shmprof_module *module) {
         set_bits(&module->place.entry->flags, SHMPROF_ENTRY_BRANCHED);
         return;
     }
-    uint64_t *totals = module->from_parent, *sums = totals + module_words(module);
-    for_each_span (span, module) {
-        for (size_t at = 0; span->rule == RULE_SUM && at < span_words(span); at++) {
-            size_t i = span->first + at;
-            uint64_t count = decode_word(&module->place, i, span->start[at]);
-            if (count) {
-                totals[i] -= count;
-                sums[i / BLOCK_WORDS] -= count;
-            }
-        }
-    }
+    uint64_t *totals = module->from_parent;
+    for_each_span (span, module)
+        for (size_t at = 0; span->rule == RULE_SUM && at < span_words(span); at += BLOCK_WORDS)
+            if (bits_of_block(span->start + at))
+                discount_block(module, span->start + at, span->first + at);
     if (module->area)
         shmprof_lanes_subtract_shared(module, totals);
 }

@@ -67,9 +67,8 @@ static void set_origin(const struct swap *swap, size_t i, uint64_t final_count) 
         swap->to->origin[i] = origin;
 }
 
-/* With one thread, and signals blocked, nothing counts between the copy and the mapping. */
-static void copy_alone(const struct swap *swap, const struct shmprof_span *span) {
-    for (size_t i = 0; i < span_words(span); i++) {
+static void copy_block(const struct swap *swap, const struct shmprof_span *span, size_t at) {
+    for (size_t i = at; i < at + BLOCK_WORDS; i++) {
         uint64_t word = span->start[i];
         if (word && span->rule == RULE_SUM) {
             word = decode_word(swap->from, span->first + i, word);
@@ -77,6 +76,19 @@ static void copy_alone(const struct swap *swap, const struct shmprof_span *span)
         }
         if (word)
             swap->to->live[span->first + i] = word;
+    }
+}
+
+/* With one thread, and signals blocked, nothing counts between the copy and the mapping. */
+static void copy_alone(const struct swap *swap, const struct shmprof_span *span) {
+    bool has_origin = swap->from->entry || swap->from->origin;
+    for (size_t at = 0; at < span_words(span); at += BLOCK_WORDS) {
+        uint64_t bits = bits_of_block(span->start + at);
+        if (bits && (has_origin || is_tagged(bits)))
+            copy_block(swap, span, at);
+        else if (bits)
+            copy_bytes(swap->to->live + span->first + at, span->start + at,
+                       BLOCK_WORDS * sizeof(uint64_t));
     }
 }
 

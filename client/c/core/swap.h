@@ -11,6 +11,29 @@ static inline bool is_tagged(uint64_t word) {
     return word >> 63;
 }
 
+/* Passes over all of a module's words go by blocks, so that they can skip or copy whole ones. */
+#define BLOCK_WORDS 64 /* divides every page */
+
+typedef uint64_t word_pair __attribute__((vector_size(16), may_alias));
+
+/* The bits that are set in any word of the block. */
+static inline uint64_t bits_of_block(const uint64_t *words) {
+    word_pair even = {0, 0}, odd = {0, 0};
+#pragma GCC unroll 16
+    for (size_t i = 0; i < BLOCK_WORDS / 2; i += 2) {
+        even |= ((const word_pair *)words)[i];
+        odd |= ((const word_pair *)words)[i + 1];
+    }
+    even |= odd;
+    return even[0] | even[1];
+}
+
+static inline void add_block(uint64_t *to, const uint64_t *from) {
+#pragma GCC unroll 8
+    for (size_t i = 0; i < BLOCK_WORDS / 2; i++)
+        ((word_pair *)to)[i] += ((const word_pair *)from)[i];
+}
+
 /* Returns the count that word i of a place encodes. The word must be a sum. */
 static inline uint64_t decode_word(const struct shmprof_place *place, size_t i, uint64_t word) {
     if (!is_tagged(word))
