@@ -1,6 +1,6 @@
 /* Repacking a .gcno file for a build's map. The file spends four bytes on each small number and
  * repeats a source file's name for each block, so the result is several times smaller.
- * daemon/c/graphs.c reads it, and docs/protocol.md describes it. */
+ * daemon/c/graphs.c reads it, and shmprof_map.h describes it. */
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>

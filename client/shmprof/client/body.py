@@ -1,6 +1,6 @@
 """
-The bodies of this client's manifests, which docs/protocol.md describes. They are msgpack, with
-every length and number in four bytes.
+The bodies of this client's manifests, which shmprof.protocol.outline describes. They are msgpack,
+with every length and number in four bytes.
 """
 
 import os

@@ -3,6 +3,10 @@ Explains a store's failures without revealing secrets.
 
 A server's response can echo the request with its credentials, so only its status and error code are
 passed on. In any other text, URLs are cut to their host and known secrets are masked.
+
+The statuses 408, 429 and 5xx count as an unreachable store, and so do S3's RequestTimeout,
+IncompleteBody, OperationAborted and ConditionalRequestConflict. All others are refusals, as are 501
+and 505.
 """
 
 import os

@@ -1,4 +1,4 @@
-/* A level is a number that each process sets for itself, such as a gauge's. docs/protocol.md
+/* A level is a number that each process sets for itself, such as a gauge's. shmprof_protocol.h
  * describes its words. Its module's rule is `first`, so they get no tag and no origin, and start at
  * zero in each new entry. */
 #ifndef SHMPROF_LEVEL_H

@@ -1,5 +1,5 @@
-/* Named counters and histograms. Each is a dynamic module, whose words docs/protocol.md describes.
- * Every change is one atomic addition to one word, so none needs a lock. */
+/* Named counters and histograms. Each is a dynamic module, whose words shmprof_protocol.h
+ * describes. Every change is one atomic addition to one word, so none needs a lock. */
 #ifndef SHMPROF_METRIC_H
 #define SHMPROF_METRIC_H
 

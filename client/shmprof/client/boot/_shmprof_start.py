@@ -29,7 +29,7 @@ def _log(message):
 
 def _write_event(message):
     # type: (str) -> None
-    """Tell `shmprof run` as libshmprof does, with a msgpack map. See docs/protocol.md."""
+    """Tell `shmprof run` as libshmprof does, with a msgpack map. See protocol/event-file.txt."""
     try:
         import struct
 

@@ -1,4 +1,8 @@
-"""From the counts of an object's arcs to those of each file's lines, functions and branches."""
+"""
+From the counts of an object's arcs to those of each file's lines, functions and branches.
+
+For clang's gcov counters, lines and calls are counted as by `llvm-cov gcov`.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection

@@ -1,4 +1,4 @@
-"""A Go program's manifest and map, checked and in arrays. docs/protocol.md describes them."""
+"""A Go program's manifest and map, checked and in arrays. See protocol/go-programs.txt."""
 
 import functools
 
