@@ -52,6 +52,9 @@
  * announce a region of their own. A process maps it as it comes into use. */
 #define SHMPROF_SPARE_SIZE (16 << 20)
 
+/* A daemon may allocate the pages of a region up to this size before it grants it. */
+#define SHMPROF_MOST_FILLED (256 << 10)
+
 /* The seats that follow a header, in a pool and in any other region. */
 #define SHMPROF_POOL_SEATS 1024
 #define SHMPROF_SPARE_SEATS 64

@@ -153,6 +153,7 @@ def test_a_file_whose_record_was_lost_is_taken_back(start_daemon, start):
     server.kill()
     with database(daemon, "processes.db") as records:
         records.execute("DELETE FROM regions")
+    (daemon.state / "journal").write_bytes(b"")
     assert daemon.start().calls(name="driver")["handler"] == 2
 
 

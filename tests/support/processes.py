@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import threading
 import time
+from collections import defaultdict
 from pathlib import Path
 
 from shmprof.control import Collector
@@ -43,6 +44,14 @@ def wait_until(condition):
     while not (result := condition()):
         time.sleep(0.01)
     return result
+
+
+def _is_blank(fds):
+    with contextlib.suppress(FileNotFoundError):
+        if len(fds) == 2:
+            with fds[0].open("rb") as file:
+                return not any(file.read(8))
+    return False
 
 
 class Daemon:
@@ -130,12 +139,21 @@ class Daemon:
         self.ps()  # after which it has closed its copy of each descriptor that it has sent
         return self._open_regions()
 
-    def _open_regions(self):
-        links = []
+    def _memfds(self):
+        """The daemon's descriptors of regions, by inode."""
+        links = defaultdict(list)
         for fd in Path(f"/proc/{self.process.pid}/fd").iterdir():
             with contextlib.suppress(FileNotFoundError):
-                links += [fd] if "shmprof-region" in os.readlink(fd) else []
+                if "shmprof-region" in os.readlink(fd):
+                    links[fd.stat().st_ino].append(fd)
         return links
+
+    def blanks(self):
+        """The inodes of unwritten regions whose writer's descriptor the daemon still has."""
+        return {inode for inode, fds in self._memfds().items() if _is_blank(fds)}
+
+    def _open_regions(self):
+        return [fd for fds in self._memfds().values() if not _is_blank(fds) for fd in fds]
 
     def wait_for_folds(self, left=0):
         self.ps()  # so that it holds the regions that children have announced

@@ -9,6 +9,7 @@
 #include "memory/size.h"
 
 #define MOST_BYTES ((uint64_t)UINT32_MAX * SHMPROF_ENTRY_ALIGNMENT)
+#define STAT_BLOCK 512 /* the unit of st_blocks */
 
 void shmprof_region_describe(const struct shmprof_process *process, struct shmprof_region *region) {
     copy_bytes(region->header->name, process->name, shmprof_length(process->name) + 1);
@@ -68,7 +69,11 @@ static int map_file(struct shmprof_process *process, struct shmprof_region *regi
             return shmprof_fail(process, result,
                                 "the region's file system is full: free some space");
     }
-    result = sys_map_shared(NULL, region->size, fd, 0);
+    /* Mapping pages that the daemon has made ahead is much faster than a fault for each. */
+    bool is_filled = !region->supplied && needed <= SHMPROF_MOST_FILLED &&
+                     (uint64_t)status.st_blocks * STAT_BLOCK >= needed;
+    result = sys(mmap, NULL, region->size, PROT_READ | PROT_WRITE,
+                 MAP_SHARED | (is_filled ? MAP_POPULATE : 0), fd, 0);
     if (result == -ENOMEM || result == -EAGAIN) /* EAGAIN: after mlockall. Leave the spare room. */
         result = sys_map_shared(NULL, region->size = needed, fd, 0);
     region->unmapped_pages = (uint32_t)((whole - region->size) / SHMPROF_ENTRY_ALIGNMENT);

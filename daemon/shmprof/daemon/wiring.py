@@ -31,13 +31,15 @@ async def run_until(
     config: Config,
     manager: ServiceManager,
     on_ready: Callable[[], object] = lambda: None,
+    keeps_state: bool = True,
 ) -> None:
     boot, limits, path = boot_id(), config.limits, main_socket(config, manager)
     with contextlib.ExitStack() as stack:
-        state = State(config.state_dir or default_state_directory(path))
+        state = State(config.state_dir or default_state_directory(path), keeps_state)
         stack.callback(state.close)
         quotas = Quotas(limits, state.builds)
         registry = Registry(state, quotas, manager, config.backing, boot)
+        stack.callback(registry.blanks.close)
         server = Server(config, manager, registry, state.builds, quotas)
         readings = Readings(state.totals, state.builds, limits, boot)
         ledger = Ledger(state, readings, limits)

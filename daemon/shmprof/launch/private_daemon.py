@@ -50,7 +50,7 @@ def _serving(directory: str) -> Iterator[str]:
         def on_ready() -> None:
             ready.set_result(lambda: loop.call_soon_threadsafe(stop.set))
 
-        await run_until(stop, config, ServiceManager(enabled=False), on_ready)
+        await run_until(stop, config, ServiceManager(enabled=False), on_ready, keeps_state=False)
 
     with ThreadPoolExecutor(1, "daemon") as thread:
         serving = thread.submit(lambda: uvloop.run(serve()))

@@ -10,6 +10,7 @@ import errno
 import hashlib
 import itertools
 import os
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -53,6 +54,7 @@ from shmprof.protocol.region import (
 from shmprof.protocol.source import Source
 from shmprof.system.locks import find_lock
 
+BLOCK_SIZE = 512  # the unit of st_blocks
 _WORTH_MAPPING = 1 << 20
 
 _INEXACT = {
@@ -171,6 +173,20 @@ class RegionReader:
             present = find_lane_pages(self._fd, offset, rows, used)
             mappings.lane_pages[offset] = status.st_blocks, present
         return Lanes(self._fd, offset, present, mapping)
+
+    def checksum(self) -> int | None:
+        """Of all that the file holds, or None if that is so much that a reading costs no more."""
+        status = os.fstat(self._fd)
+        if status.st_blocks * BLOCK_SIZE > _WORTH_MAPPING:
+            return None
+        checksum = zlib.crc32(b"%d" % status.st_size)
+        for start, end in self._extents(0, self._size):
+            if end - start > _WORTH_MAPPING:  # the file system does not tell holes
+                return None
+            checksum = zlib.crc32(
+                self.bytes(start, end - start), zlib.crc32(b"%d" % start, checksum)
+            )
+        return checksum
 
     def is_locked(self, byte: int) -> bool:
         return find_lock(self._fd, byte, byte + 1) is not None

@@ -14,13 +14,16 @@ def _temporary_beside(path: StrPath) -> str:
     return os.path.join(os.path.dirname(path), f".shmprof-{os.urandom(6).hex()}")
 
 
-def replace_file(path: StrPath, data: bytes | memoryview, mode: int = 0o666) -> None:
+def replace_file(
+    path: StrPath, data: bytes | memoryview, mode: int = 0o666, sync: bool = True
+) -> None:
     temporary = _temporary_beside(path)
     try:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
         os.replace(temporary, path)
     except BaseException:
         with contextlib.suppress(OSError):

@@ -18,7 +18,7 @@ from shmprof.daemon.counting.view import View
 from shmprof.daemon.state.backings import Name
 from shmprof.daemon.state.database import StateError
 from shmprof.daemon.state.directory import State
-from shmprof.daemon.state.region import Region
+from shmprof.daemon.state.region import Fingerprint, Region
 from shmprof.daemon.state.totals import Saved
 from shmprof.profile.difference import ONGOING
 from shmprof.profile.encoding import encode_series, encoded_size
@@ -259,20 +259,33 @@ class Ledger:
         process causes no write, except that the last checkpoint saves its `until`.
         """
         work = _by_source(self._totals.stamps.unstamped(), regions)
+        saved: dict[Region, Fingerprint | None] = {}
         with self.transaction():
             for source, (folded, own) in work.items():
-                if only is None or source in only:
+                if only is not None and source not in only:
+                    continue
+                if folded or is_last or not all(map(self._is_unchanged, own)):
                     held = Totals()
-                    changes = [self._checkpoint(region, is_last, held) for region in own]
+                    changes = [self._checkpoint(region, is_last, held, saved) for region in own]
                     self.stamping.stamp(held, any(changes), folded)
+                for region in own:
+                    region.begin_round()
+        for region, fingerprint in saved.items():
+            region.checkpointed = fingerprint
 
-    def _checkpoint(self, region: Region, is_last: bool, held: Totals) -> bool:
+    def _is_unchanged(self, region: Region) -> bool:
+        self._offer_pause()
+        return region.checkpointed is not None and region.checkpointed == region.fingerprint()
+
+    def _checkpoint(
+        self, region: Region, is_last: bool, held: Totals, saved: dict[Region, Fingerprint | None]
+    ) -> bool:
         """Adds the region's counts to `held`, and returns whether they have changed."""
+        fingerprint = region.fingerprint()
         try:
             reading = self._readings.everything(region, ended=False)
         except StateError:
             return False  # its manifest is damaged, and readers get that error themselves
-        region.begin_round()
         # A reading with one of these losses came from the last checkpoint.
         fallen_back = {LossKind.DAMAGED, LossKind.UNRECOVERED}
         has_changed = False
@@ -280,6 +293,7 @@ class Ledger:
             has_changed = self._totals.save_reading(
                 region.id, Saved.CHECKPOINT, region.owner, reading.series, reading.losses
             )
+            saved[region] = fingerprint
         if has_changed or is_last:
             self._totals.save_seen_at(region.id, region.owner, region.until)
         self.stamping.gather(region, reading.series, held)

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterable
 
 from shmprof.daemon.counting.admission import Admission
+from shmprof.daemon.counting.blanks import Blanks
 from shmprof.daemon.counting.pools import Pools
 from shmprof.daemon.counting.quotas import Quotas
 from shmprof.daemon.state.backings import Name, spare_size
@@ -19,8 +20,8 @@ from shmprof.daemon.state.database import StateError
 from shmprof.daemon.state.directory import State
 from shmprof.daemon.state.region import Region, open_for_writer
 from shmprof.daemon.systemd import ServiceManager, descriptor_name
-from shmprof.profile.region_reader import Writer
-from shmprof.protocol.errors import RefusedError
+from shmprof.profile.region_reader import BLOCK_SIZE, Writer
+from shmprof.protocol.errors import RefusedError, ShmprofError
 from shmprof.protocol.losses import Loss, LossKind, combine_losses
 from shmprof.protocol.region import SPARE_SIZE
 from shmprof.protocol.source import Source
@@ -32,7 +33,6 @@ log = logging.getLogger(__name__)
 # Once this many losses are waiting to be saved, further ones are merged into one per owner and
 # kind.
 _MAX_UNSAVED_LOSSES = 1000
-_BLOCK_SIZE = 512  # the unit of st_blocks
 
 
 class Registry:
@@ -58,6 +58,7 @@ class Registry:
         self.losses_in_fold: list[Loss] = []  # the counting thread empties it as it commits them
         self.pools = Pools(quotas.most_sparse_bytes)
         self.admission = Admission()
+        self.blanks = Blanks()
         self.on_change: Callable[[], None] = lambda: None
 
     async def admit(self, writer: Writer, size: int, lanes: int) -> None:
@@ -110,6 +111,30 @@ class Registry:
             self._quotas.count_region(region, -1)
         self.hold(region)
         return granted
+
+    def grant_blank(self, writer: Writer, size: int, keys: set[bytes]) -> Descriptor | None:
+        """Do what `grant` does without waiting, or return None and leave the request to it."""
+        charge = self._charge(size)
+        if not (blank := self.blanks.ready.get(charge)):
+            return None
+        region = Region(
+            secrets.randbits(63), writer, "memfd", blank.size, charge, blank.inode, self._boot
+        )
+        try:
+            self._quotas.check_source(writer.source)
+            self._quotas.check_region(region.owner, "memfd", charge)
+            self._state.records.add_region(region)
+        except ShmprofError:
+            return None
+        del self.blanks.ready[charge]
+        region.file, region.keys = blank.file, keys
+        self.hold(region)
+        return blank.granted
+
+    def expect_another(self, size: int) -> None:
+        """Call this after a region of this size and with no lanes has been sent."""
+        if self._backing == "memfd":
+            self.blanks.note_demand(self._charge(size))
 
     async def adopt(
         self,
@@ -178,7 +203,7 @@ class Registry:
         for region in self.regions.values():
             spare = SPARE_SIZE if region.backing == "memfd" else 0
             if region.file and region.size > region.charge + spare:
-                allocated = os.fstat(region.file.fileno()).st_blocks * _BLOCK_SIZE
+                allocated = os.fstat(region.file.fileno()).st_blocks * BLOCK_SIZE
                 self._quotas.count_region(region, -1)
                 region.lanes_charge = max(0, allocated - region.charge)
                 self._quotas.count_region(region, 1)

@@ -154,6 +154,7 @@ class Sweeper:
             self._registry.admission.note_sweep()
 
     async def _sweep(self) -> None:
+        self._registry.blanks.expire()
         regions = list(self._registry.regions.values())
         ended = await self._worker.run(self._find_ended, regions) if regions else []
         running = len(regions) - len(ended)

@@ -1,8 +1,10 @@
 """The requests of an instrumented process."""
 
 import asyncio
+import functools
 import time
 from dataclasses import replace
+from typing import NamedTuple
 
 from shmprof.daemon.counting.quotas import Quotas
 from shmprof.daemon.counting.registry import Registry
@@ -11,15 +13,67 @@ from shmprof.daemon.state.builds import Builds
 from shmprof.profile.region_reader import Writer
 from shmprof.protocol import messages
 from shmprof.protocol.errors import MalformedError, ShmprofError
+from shmprof.protocol.fields import Fields
 from shmprof.protocol.losses import LossKind
-from shmprof.protocol.messages import Claim
+from shmprof.protocol.messages import Claim, Role
 from shmprof.protocol.source import Source
 from shmprof.protocol.windows import split_tags
 from shmprof.transport.memory import create_memfd, is_sealed_memfd, read_payload
 
+_REGION = messages.reply("region")
+
 
 class _HungUpError(Exception):
     """The client left in the middle of an attach."""
+
+
+class _Request(NamedTuple):
+    source: Source
+    tags: frozenset[str]
+    size: int
+    keys: tuple[bytes, ...]
+
+
+def _identify(owner: int, fields: Fields) -> tuple[Source, frozenset[str]]:
+    source = Source.from_client(owner, fields.get("name", bytes), fields.get("labels", bytes))
+    others, tags = split_tags(source.labels)
+    return source._replace(labels=others), frozenset(tags)
+
+
+@functools.lru_cache(16)
+def _plain_request(owner: int, data: bytes) -> _Request | None:
+    """None unless this is a valid first message that asks for a region with no lanes."""
+    try:
+        fields = Fields.unpack(data)
+        is_attach = fields.get("op", str) == "attach" and messages.parse_role(fields) == Role.ATTACH
+        lanes = fields.optional("lanes", int)
+        if lanes or not is_attach:
+            return None
+        keys = tuple(claim.key for claim in messages.parse_claims(fields))
+        return _Request(*_identify(owner, fields), fields.get("size", int), keys)
+    except ShmprofError:
+        return None
+
+
+def attach_at_once(connection: Connection, owner: int, registry: Registry, builds: Builds) -> bool:
+    """
+    Answer a connection's first message with a blank, if it asks for one and needs nothing else.
+    Otherwise leave the message to a session, which also makes every refusal.
+    """
+    packet = connection.peek()
+    if not (packet and registry.blanks.ready) or packet.descriptors or packet.too_long:
+        return False
+    request = _plain_request(owner, packet.data)
+    if not (request and all(builds.find(owner, key) for key in request.keys)):
+        return False
+    writer = Writer(request.source, packet.pid, time.time(), request.tags)
+    if not (granted := registry.grant_blank(writer, request.size, set(request.keys))):
+        return False
+    with granted:
+        connection.send(_REGION, granted)
+    connection.skip()
+    registry.expect_another(request.size)
+    return True
 
 
 class Attaching:
@@ -35,10 +89,8 @@ class Attaching:
         self._quotas = quotas
 
     def _writer(self, message: Message) -> Writer:
-        name, labels = message.fields.get("name", bytes), message.fields.get("labels", bytes)
-        source = Source.from_client(self._owner, name, labels)
-        others, tags = split_tags(source.labels)
-        return Writer(source._replace(labels=others), message.pid, time.time(), frozenset(tags))
+        source, tags = _identify(self._owner, message.fields)
+        return Writer(source, message.pid, time.time(), tags)
 
     async def attach(self, message: Message) -> None:
         writer = self._writer(message)
@@ -62,7 +114,9 @@ class Attaching:
         finally:
             del self._registry.pending_keys[self]
         with granted:  # if the send fails, the region ends empty and is reported as a loss
-            self._connection.send(messages.reply("region"), granted)
+            self._connection.send(_REGION, granted)
+        if not lanes:
+            self._registry.expect_another(size)
 
     async def _fetch_manifest(self, claim: Claim) -> None:
         """The client writes into our memfd, so we never read a file that the client controls."""

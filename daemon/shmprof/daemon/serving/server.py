@@ -1,4 +1,9 @@
-"""Accepting connections, and keeping a session for each."""
+"""
+Accepting connections, and keeping a session for each that needs one.
+
+Most processes attach once and then only hang up. Starting a session would take longer than
+answering them, so a connection stays idle until it has a message that needs a session.
+"""
 
 import asyncio
 import contextlib
@@ -7,12 +12,14 @@ import logging
 import socket
 import time
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 
 from shmprof.daemon.access import Peer, identify
 from shmprof.daemon.config import Config
 from shmprof.daemon.counting.quotas import Quotas
 from shmprof.daemon.counting.registry import Registry
 from shmprof.daemon.counting.requests import Requests
+from shmprof.daemon.serving.attaching import attach_at_once
 from shmprof.daemon.serving.closer import Closer
 from shmprof.daemon.serving.connection import Connection, as_refusal
 from shmprof.daemon.serving.listener import BACKLOG, Listener
@@ -31,6 +38,14 @@ _UNREAD_POLL_SECONDS = 0.1
 _STRANGERS = -1  # stands for all users who are not let in
 
 
+@dataclass
+class _Caller:
+    connection: Connection
+    peer: Peer
+    role: Role | None
+    greeted: bool = False
+
+
 class Server:
     """Owns the listening sockets and the sessions. Only the event loop may use it."""
 
@@ -47,10 +62,12 @@ class Server:
         self._registry = registry
         self._builds = builds
         self._quotas = quotas
+        self._loop = asyncio.get_running_loop()
         self._closer = Closer(quotas)
         self._is_stopping = False
         self._listeners: list[Listener] = []
         self._sessions: dict[asyncio.Task[None], Connection] = {}
+        self._idle: dict[int, _Caller] = {}  # by descriptor
 
     @contextlib.asynccontextmanager
     async def listening(self, path: str, requests: Requests) -> AsyncIterator[None]:
@@ -60,6 +77,8 @@ class Server:
             self._listen(path, stack)
             yield
             self._is_stopping, self._listeners = True, []
+        for caller in list(self._idle.values()):
+            self._start_session(caller)
         for connection in self._sessions.values():
             connection.stop_receiving()
         while self._sessions:
@@ -69,6 +88,8 @@ class Server:
         """Return once every session that waits for a message has read those that are queued."""
         for listener in self._listeners:
             self._accept(listener, BACKLOG)
+        for caller in list(self._idle.values()):
+            self._look_at(caller)
         for connection in list(self._sessions.values()):
             await connection.read_queued()
 
@@ -78,7 +99,7 @@ class Server:
             if wanted and not any(one.attach_only == attach_only for one in listeners):
                 listeners.append(Listener.bind(wanted, attach_only))
                 stack.callback(listeners[-1].close)
-        self._listeners, loop = listeners, asyncio.get_running_loop()
+        self._listeners, loop = listeners, self._loop
         for listener in listeners:
             if not self._manager.listeners:  # closing our own socket would drop its backlog
                 stack.callback(self._accept, listener)
@@ -116,16 +137,50 @@ class Server:
             return
         if self._is_stopping:
             connection.stop_receiving()
+            self._start_session(_Caller(connection, peer, role))
+        else:
+            self._look_at(_Caller(connection, peer, role))
+
+    def _look_at(self, caller: _Caller) -> None:
+        """Answer at once if possible. Otherwise start a session, end the connection, or wait."""
+        connection, owner = caller.connection, caller.peer.uid
+        try:
+            packet = connection.peek()
+        except OSError:
+            self._start_session(caller)  # which reports the error if it lasts
+            return
+        is_first = packet and not caller.greeted
+        if is_first and attach_at_once(connection, owner, self._registry, self._builds):
+            caller.role, caller.greeted, packet = caller.role or Role.ATTACH, True, None
+        if packet and (packet.data or packet.descriptors or connection.has_unread_reply()):
+            self._start_session(caller)
+        elif packet:
+            self._stop_waiting(connection)
+            self._end(connection, owner)
+        elif connection.fileno() not in self._idle:
+            self._idle[connection.fileno()] = caller
+            self._loop.add_reader(connection.fileno(), self._look_at, caller)
+
+    def _stop_waiting(self, connection: Connection) -> None:
+        if self._idle.pop(connection.fileno(), None):
+            self._loop.remove_reader(connection.fileno())
+
+    def _end(self, connection: Connection, owner: int) -> None:
+        connection.close()
+        self._quotas.remove_connection(owner)
+
+    def _start_session(self, caller: _Caller) -> None:
+        connection, peer = caller.connection, caller.peer
+        self._stop_waiting(connection)
 
         def finished(task: asyncio.Task[None]) -> None:
             del self._sessions[task]
-            connection.close()
-            self._quotas.remove_connection(peer.uid)
+            self._end(connection, peer.uid)
             if not task.cancelled() and task.exception():
                 log.error("a connection of user %d failed", peer.uid, exc_info=task.exception())
 
         async def serve() -> None:
-            await Session(connection, peer, role, self._services).run()
+            await Session(connection, peer, caller.role, caller.greeted, self._services).run()
             # An unread answer may carry a descriptor, so the connection stays in the quota.
             while connection.has_unread_reply() and not self._is_stopping:
                 await asyncio.sleep(_UNREAD_POLL_SECONDS)

@@ -37,12 +37,17 @@ class Session:
     """
 
     def __init__(
-        self, connection: Connection, peer: Peer, role: Role | None, services: Services
+        self,
+        connection: Connection,
+        peer: Peer,
+        role: Role | None,
+        greeted: bool,
+        services: Services,
     ) -> None:
         self._connection = connection
         self._peer = peer
         self._role = role
-        self._greeted = False
+        self._greeted = greeted
         self._services = services
         self._attaching = Attaching(
             connection, peer.uid, services.registry, services.builds, services.quotas

@@ -35,7 +35,8 @@ class Builds:
     `bytes_of` never block.
     """
 
-    def __init__(self, directory: str, records: Records) -> None:
+    def __init__(self, directory: str, records: Records, is_kept: bool) -> None:
+        self._is_kept = is_kept
         self._directory = directory
         self._records = records
         self._lock = threading.Lock()
@@ -84,8 +85,9 @@ class Builds:
         build = manifest.layout.build
         try:
             if not os.path.exists(self._path(build)):
-                replace_file(self._path(build), manifest.data, 0o600)
-                sync_directory(self._directory)
+                replace_file(self._path(build), manifest.data, 0o600, sync=self._is_kept)
+                if self._is_kept:
+                    sync_directory(self._directory)
         except OSError as error:
             raise no_room(self._directory, error.strerror) from error
         self._records.add_claim(owner, key, build, max(len(manifest.data), _BLOCK))

@@ -91,10 +91,10 @@ class Database:
             undo.pop_all()
 
     def _prepare(self, version: int, migrations: Sequence[str]) -> None:
+        self.connection.execute(f"PRAGMA synchronous = {self._synchronous}")
         if version == 0:
             self.connection.execute("PRAGMA auto_vacuum = FULL")
         self.connection.execute("PRAGMA journal_mode = WAL")
-        self.connection.execute(f"PRAGMA synchronous = {self._synchronous}")
         # Some builds would write zeros over freed pages, which are then cut off the file anyway.
         self.connection.execute("PRAGMA secure_delete = FAST")
         for number, step in enumerate(migrations[version:], version + 1):
@@ -207,7 +207,7 @@ class Database:
     @contextlib.contextmanager
     def without_sync(self) -> Iterator[None]:
         """Commits in this block survive a crash at once, but a power cut only after `sync`."""
-        self.rows("PRAGMA synchronous = NORMAL")
+        self.rows(f"PRAGMA synchronous = {'OFF' if self._synchronous == 'OFF' else 'NORMAL'}")
         self._is_synced = False
         try:
             yield

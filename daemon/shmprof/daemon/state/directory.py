@@ -27,7 +27,8 @@ def default_state_directory(socket_path: str) -> str:
 class State:
     """Owns the directory's lock and everything in it. Each part says which threads may use it."""
 
-    def __init__(self, directory: str) -> None:
+    def __init__(self, directory: str, is_kept: bool = True) -> None:
+        """State that is not kept is deleted when its daemon ends, so nothing in it is synced."""
         self.directory = os.path.abspath(directory)
         with contextlib.ExitStack() as stack:
             stack.enter_context(self._lock())
@@ -39,10 +40,13 @@ class State:
                     raise StateError(f"{path} is missing or empty", RESTORE)
             self.reserve = Reserve(self._path("reserve"), totals)
             self.reserve.release_if_needed()  # opening a database makes two files beside it
-            self.records = stack.enter_context(contextlib.closing(Records(processes)))
-            self.builds = Builds(builds, self.records)
+            self.records = Records(processes, self._path("journal"), is_kept)
+            stack.callback(self.records.close)
+            self.builds = Builds(builds, self.records, is_kept)
             self.totals = stack.enter_context(
-                contextlib.closing(TotalsDatabase(totals, self.builds.layout, self.reserve))
+                contextlib.closing(
+                    TotalsDatabase(totals, self.builds.layout, self.reserve, is_kept)
+                )
             )
             self.backings = Backings(self._path("regions"), self.totals.instance)
             self.reserve.restore()

@@ -3,7 +3,14 @@ The schemas of the two databases. Step N takes a file from version N - 1 to vers
 file runs them all. A step that has been released never changes: to change a schema, add a step.
 
 The table `marks` holds the checkpoints and floors of regions that have not been folded, and when
-their processes were last seen.
+their processes were last seen. That time is saved with a checkpoint whose counts have changed, and
+when the daemon stops. A process that ends while the daemon is down, or whose region is lost, keeps
+it as its `until`, or else the time of its attach.
+
+Version 2 of totals.db adds the stamps. For each series it keeps the summed words as they were when
+it was last stamped, and their stamps. A checkpoint or a cut stamps the series whose regions have
+changed or been folded. A word that differs gets the present time, or that of the last fold if no
+region holds the series. Counts from version 1 get a bound.
 """
 
 TOTALS = [
@@ -91,5 +98,10 @@ PROCESSES = [
         owner INTEGER, key BLOB, build TEXT NOT NULL, size INTEGER NOT NULL,
         PRIMARY KEY (owner, key)
     ) WITHOUT ROWID
+    """,
     """
+    -- The serial number of the last record that has been copied from the file `journal`.
+    CREATE TABLE journal (copied INTEGER NOT NULL);
+    INSERT INTO journal VALUES (0)
+    """,
 ]

@@ -1,17 +1,20 @@
 """
 processes.db holds the regions that have not been folded, and each owner's keys for manifests.
 
-It is separate from totals.db so that an attach never waits for a fold. Its commits survive a crash
-of the daemon but are not synced. `flush` syncs them, off the event loop.
+It is separate from totals.db so that an attach never waits for a fold. A new region goes to the
+journal first. Both survive a crash of the daemon but are not synced. `flush` copies the journal to
+the database and syncs that, off the event loop.
 """
 
 import contextlib
+import functools
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
 
 from shmprof.daemon.state import migrations
 from shmprof.daemon.state.database import Database, damaged
+from shmprof.daemon.state.journal import Journal
 from shmprof.daemon.state.region import Region
 from shmprof.profile.region_reader import Writer
 from shmprof.protocol.errors import MalformedError
@@ -22,40 +25,50 @@ _LONG_LOG_PAGES = 4000
 
 
 class Records:
-    """Owns processes.db. Any thread may use it."""
+    """Owns processes.db and its journal. Any thread may use it."""
 
-    def __init__(self, path: str) -> None:
-        self._database = Database(path, migrations.PROCESSES, "NORMAL")
+    def __init__(self, path: str, journal: str, is_kept: bool) -> None:
+        self._database = Database(path, migrations.PROCESSES, "NORMAL" if is_kept else "OFF")
+        self._journal = Journal(journal, self._database.rows("SELECT copied FROM journal")[0][0])
         self._database.connection.execute("PRAGMA wal_autocheckpoint = 0")
         self._flusher = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+        if not is_kept:
+            self._flusher.execute("PRAGMA synchronous = OFF")
         self._lock = threading.Lock()
         self._flushed_changes = 0
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._database.transaction() as connection:
-            yield connection
+        """Each begins by copying the journal."""
+        with self._lock:
+            with self._database.transaction() as connection:
+                if waiting := self._journal.waiting:
+                    insert = "INSERT INTO regions VALUES (?,?,?,?,?,?,?,?,?,0)"
+                    connection.executemany(insert, (one.row for one in waiting))
+                    update = "UPDATE regions SET children = children + 1 WHERE id = ?"
+                    connection.executemany(update, ((one.parent,) for one in waiting if one.parent))
+                    connection.execute("UPDATE journal SET copied = ?", (waiting[-1].serial,))
+                yield connection
+            self._journal.start_again()
+
+    def _copy_journal(self) -> None:
+        if self._journal.waiting:
+            with self._transaction():
+                pass
 
     def add_region(self, region: Region, parent: Region | None = None) -> None:
         writer = region.writer
-        tags = {"tags": sorted(writer.tags)} if writer.tags else {}
-        who = (pack(writer.source.to_fields() | tags), writer.pid, writer.attached_at)
+        who = (_pack_source(writer.source, writer.tags), writer.pid, writer.attached_at)
         what = (region.backing, region.size, region.charge, str(region.inode), region.boot)
-        insert = ("INSERT INTO regions VALUES (?,?,?,?,?,?,?,?,?,0)", (region.id, *who, *what))
-        if parent is None:  # an attach is waiting, and one statement commits by itself
-            with self._lock:
-                self._database.rows(*insert)
-            return
-        with self._transaction() as connection:
-            connection.execute(*insert)
-            update = "UPDATE regions SET children = children + 1 WHERE id = ?"
-            connection.execute(update, (parent.id,))
+        with self._lock:
+            self._journal.append(parent.id if parent else None, (region.id, *who, *what))
 
     def remove_regions(self, ids: Iterable[int]) -> None:
         with self._transaction() as connection:
             connection.executemany("DELETE FROM regions WHERE id = ?", ((one,) for one in ids))
 
     def regions(self) -> list[Region]:
+        self._copy_journal()
         with self._lock, self._database.explained():
             rows = self._database.connection.execute("SELECT * FROM regions ORDER BY attached_at")
             try:
@@ -77,6 +90,7 @@ class Records:
 
     def flush(self) -> None:
         """Sync the log and copy it into the file, which does not block writers."""
+        self._copy_journal()
         changes = self._database.connection.total_changes
         if changes == self._flushed_changes:
             return
@@ -91,7 +105,13 @@ class Records:
 
     def close(self) -> None:
         self._flusher.close()
+        self._journal.close()
         self._database.close()
+
+
+@functools.lru_cache(16)
+def _pack_source(source: Source, tags: frozenset[str]) -> bytes:
+    return pack(source.to_fields() | ({"tags": sorted(tags)} if tags else {}))
 
 
 def _region(

@@ -37,7 +37,8 @@ def recover(state: State, manager: ServiceManager, boot: str) -> tuple[list[Regi
     Return two lists: the regions still to be folded, with their files if those were found, and the
     regions whose fold was committed but that were not released.
     """
-    regions = {region.id: region for region in state.records.regions()}
+    with state.reserve.lent():
+        regions = {region.id: region for region in state.records.regions()}
     for name in state.backings.names():
         file = state.backings.open(name)
         if file and name.region in regions:

@@ -9,9 +9,12 @@ from dataclasses import dataclass, field
 from shmprof.daemon.state import locks
 from shmprof.profile.mappings import Mappings
 from shmprof.profile.region_reader import RegionReader, Writer
+from shmprof.protocol.errors import MalformedError
 from shmprof.protocol.losses import Loss
 from shmprof.protocol.region import TAG_SHIFT, UNCOUNTED_THREADS, WORD_SIZE, WRITER_BYTE
 from shmprof.transport.descriptor import Descriptor
+
+Fingerprint = tuple[int, int, int]
 
 
 @dataclass(eq=False)
@@ -49,6 +52,7 @@ class Region:
     builds: dict[str, str] = field(default_factory=dict)  # of those manifests, with their formats
     round_words: list[int] = field(default_factory=list)  # where its process looks for new rounds
     final_losses: list[Loss] | None = None  # those in its directory, once it has ended
+    checkpointed: Fingerprint | None = None  # from just before the reading that was last saved
     mappings: Mappings = field(default_factory=Mappings)
 
     @property
@@ -68,6 +72,13 @@ class Region:
         assert self.file is not None
         sealed = self.backing == "memfd"
         return RegionReader(self.file.fileno(), self.size, self.mappings if sealed else None)
+
+    def fingerprint(self) -> Fingerprint | None:
+        """It changes with all that a reading depends on. None if the region has to be read."""
+        with contextlib.suppress(MalformedError, OSError):
+            if self.file and (checksum := self.reader().checksum()) is not None:
+                return checksum, self.seen_threads, self.forks - self.children
+        return None
 
     def close(self) -> None:
         self.mappings.clear()

@@ -57,9 +57,11 @@ class Usage:
 class TotalsDatabase:
     """Owns totals.db. Only the counting thread may use it, and must write inside `transaction`."""
 
-    def __init__(self, path: str, find_layout: Callable[[str], Layout], reserve: Reserve) -> None:
+    def __init__(
+        self, path: str, find_layout: Callable[[str], Layout], reserve: Reserve, is_kept: bool
+    ) -> None:
         self._reserve = reserve
-        self._database = Database(path, migrations.TOTALS, "FULL")
+        self._database = Database(path, migrations.TOTALS, "FULL" if is_kept else "OFF")
         self._rows, self._checked = self._database.rows, self._database.checked
         self.without_sync, self.sync = self._database.without_sync, self._database.sync
         self.windows = WindowTables(self._database)
