@@ -6,7 +6,7 @@ from shmprof.cli.main import say
 from shmprof.cli.options import binary_option, output_option, path_options, select_options
 from shmprof.cli.reading import read_snapshot, require_counts
 from shmprof.cli.settings import with_settings
-from shmprof.languages.table import Shape, export_formats
+from shmprof.languages.table import Shape, export_formats, writers_of
 from shmprof.mapping.rules import PathRules
 from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.source import Selector
@@ -59,7 +59,8 @@ def command(
     if has_sources:
         rules, _ = with_settings(rules)
     (check_directory if shape == Shape.TREE else check_output)(output)
-    snapshot = read_snapshot(socket, selector, files, preload="shmprof.formats.export")
+    writers = ["shmprof.formats.coverage"] if shape == Shape.LINES else writers_of(kind)
+    snapshot = read_snapshot(socket, selector, files, "shmprof.formats.export", *writers)
     require_counts(snapshot, selector)
     from shmprof.formats.export import to_format
     from shmprof.mapping.remarks import label_of

@@ -67,8 +67,8 @@ def _dispatch() -> int:
     if name not in ("run", "window"):  # which would pass it on
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy starts threads that we never use
 
-    if name not in ("run", "pull", "compact", *_SERVICES):
-        gc.disable()  # a short command leaves no cycles that are worth looking for
+    if name not in ("pull", "compact", *_SERVICES):
+        gc.disable()  # neither imports nor a short command leave cycles that are worth looking for
 
     from shmprof.cli.group import cli
 

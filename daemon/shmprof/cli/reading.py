@@ -36,12 +36,11 @@ def read_snapshot(
     socket: str | None,
     selector: Selector,
     files: Sequence[str],
-    preload: str = __name__,
-    *,
+    *preload: str,
     last_runs: bool = False,
     windows: bool = False,
 ) -> Snapshot:
-    """`preload` names a module to import while a daemon works."""
+    """`preload` names modules to import while a daemon works."""
     if files and socket:
         raise click.UsageError("Give --socket or files, not both.")
     if not files:
@@ -56,7 +55,7 @@ def read_snapshot(
                     selector.window,
                     last_runs=last_runs,
                     windows=windows,
-                    meanwhile=lambda: importlib.import_module(preload),
+                    meanwhile=lambda: list(map(importlib.import_module, preload)),
                 )
             if not (snapshot.series or named_socket(socket)) and os.path.exists(DEFAULT_SNAPSHOT):
                 say(

@@ -1,6 +1,7 @@
 """`shmprof run`"""
 
 import errno
+import gc
 import os
 import sys
 
@@ -11,7 +12,7 @@ from shmprof.cli.options import label_option, name_option
 from shmprof.cli.reading import DEFAULT_SNAPSHOT
 from shmprof.launch.command import CannotRunError, Launch
 from shmprof.launch.preparing import RAISE_IT, prepare
-from shmprof.launch.project import options_for_run
+from shmprof.launch.python import PythonOptions
 from shmprof.launch.supervisor import Supervisor
 from shmprof.mapping.remarks import label_of
 from shmprof.protocol.errors import ShmprofError
@@ -73,9 +74,7 @@ def command(
         raise click.UsageError("-o starts a private daemon, so it cannot go with --socket.")
     if not python and (sources or branch or counts):
         raise click.UsageError("--source, --branch and --counts go with --python.")
-    options, note = options_for_run(sources, branch, counts) if python else (None, "")
-    if note:
-        say(label_of(note), note)
+    options = _python_options(sources, branch, counts) if python else None
     launch = Launch(words, name, labels, by_descriptor, options)
     try:
         if not words[0]:
@@ -92,6 +91,15 @@ def command(
         sys.exit(error.status if isinstance(error, CannotRunError) else OWN_FAILURE)
 
 
+def _python_options(sources: tuple[str, ...], branch: bool | None, counts: bool) -> PythonOptions:
+    from shmprof.launch.project import options_for_run
+
+    options, note = options_for_run(sources, branch, counts)
+    if note:
+        say(label_of(note), note)
+    return options
+
+
 def _run_privately(launch: Launch, output: str | None) -> int:
     supervisor = Supervisor()  # before numpy, which starts threads
     prepare()
@@ -101,6 +109,8 @@ def _run_privately(launch: Launch, output: str | None) -> int:
     from shmprof.mapping.remarks import race_cautions
     from shmprof.profile.snapshot_file import save
 
+    gc.freeze()
+    gc.enable()  # the daemon lasts as long as the command
     if not output and (running := _default_daemon()):
         say(
             "note",

@@ -89,6 +89,11 @@ def export_formats() -> dict[str, Shape]:
     return {"lcov": Shape.LINES, "cobertura": Shape.LINES, **own}
 
 
+def writers_of(kind: str) -> list[str]:
+    """The modules of the languages that write this format of export."""
+    return [f"{entry.package}.reader" for entry in LANGUAGES.values() if entry.native == kind]
+
+
 def counts_code(series: "Series") -> bool:
     entry = LANGUAGES.get(series.layout.format)
     return not entry or entry.counts_code

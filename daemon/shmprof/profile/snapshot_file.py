@@ -23,7 +23,6 @@ from typing import Any
 
 from shmprof.profile.encoding import decode_series, encode_series
 from shmprof.profile.frame import Frame
-from shmprof.profile.region_file import read_region_file
 from shmprof.profile.saved_window import SavedWindow, builds_of, decode_windows, encode_windows
 from shmprof.profile.snapshot import Hosts, Snapshot
 from shmprof.protocol.errors import MalformedError, ShmprofError
@@ -127,6 +126,8 @@ def load(path: str | os.PathLike[str], others: Mapping[bytes, Reader] | None = N
         with open(path, "rb") as file:
             magic = file.read(len(SNAPSHOT_MAGIC))
             if magic == REGION_MAGIC and stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                from shmprof.profile.region_file import read_region_file  # few commands need it
+
                 return read_region_file(file.fileno())
             for start, read in (others or {}).items():
                 if magic.startswith(start):

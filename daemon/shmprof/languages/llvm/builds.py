@@ -7,7 +7,7 @@ import numpy as np
 
 from shmprof.elf.binary import CORRELATED_RECORDS, COVERAGE_MAP, DEBUG_INFO
 from shmprof.elf.record import read_maps
-from shmprof.languages.llvm import correlation, variants
+from shmprof.languages.llvm import variants
 from shmprof.languages.llvm.binaries import check_given, find_binary, identity_of
 from shmprof.languages.llvm.maps import BUILDS_KEPT, Map
 from shmprof.languages.llvm.module import Described, Module
@@ -47,6 +47,8 @@ class Builds:
 
     def module(self, series: Series) -> Module:
         def correlate(variant: int, record: Record) -> Described:
+            from shmprof.languages.llvm import correlation  # few builds need it
+
             if variant & variants.DEBUG_INFO:
                 return correlation.from_debug_info(
                     find_binary(self._finder, series, DEBUG_INFO), record
