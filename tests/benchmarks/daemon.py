@@ -53,6 +53,12 @@ def p99(times):
     return statistics.quantiles(times, n=100)[98]
 
 
+def idle_share(daemon):
+    before = processor_seconds(daemon)
+    time.sleep(IDLE_SECONDS)
+    return (processor_seconds(daemon) - before) / IDLE_SECONDS
+
+
 def crowd(directory):
     program, _ = large_program(directory, "worker.c", 1000)
     with Daemon(directory / "daemon") as daemon:
@@ -70,9 +76,7 @@ def crowd(directory):
                 busy = attach_times(program, daemon, 3000)
                 reader.terminate()
             daemon.wait_for_folds(left=regions)
-            before = processor_seconds(daemon)
-            time.sleep(IDLE_SECONDS)
-            share = (processor_seconds(daemon) - before) / IDLE_SECONDS
+            first, later = idle_share(daemon), idle_share(daemon)
             memory = own_memory(daemon)
         finally:
             parent.kill()
@@ -92,14 +96,11 @@ def crowd(directory):
         "under 20 ms",
         p99(busy) < 0.02,
     )
-    yield Row(
-        "Idle with those, one checkpoint included",
-        f"{share:.2%} of a core",
-        "",
-        "",
-        "under 1%",
-        share < 0.01,
-    )
+    for work, share in (
+        ("Idle with those, with the checkpoint that first saves them all", first),
+        ("Idle, with a later checkpoint", later),
+    ):
+        yield Row(work, f"{share:.2%} of a core", "", "", "under 0.5%", share < 0.005)
 
 
 def churn(directory):

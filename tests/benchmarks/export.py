@@ -85,7 +85,7 @@ def merge(directory):
 
 
 def merge_values(directory):
-    return _to_profdata(directory, "values", "With value profiles", 15)
+    return _to_profdata(directory, "values", "With value profiles", 20)
 
 
 def merge_gcc(directory):

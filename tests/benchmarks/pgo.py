@@ -14,7 +14,7 @@ SITES = {
     "With 8 targets in turn": (["calls", 8], 1.2),
     "A memcpy with 8 sizes in turn": (["sizes", 8], 1.2),
     "A call site with 64 targets in turn": (["calls", 64], None),
-    "With 1 target in a library": (["library", 1], None),
+    "With 1 target in a library": (["library", 1], 1.3),
 }
 
 

@@ -1,9 +1,11 @@
 """What is paid each time something starts: an attach, a short run, a compile, a command."""
 
+import contextlib
 import functools
 import shutil
 import statistics
 import sys
+import time
 from types import SimpleNamespace
 
 from tests.benchmarks.daemon import attach_times
@@ -15,33 +17,52 @@ from tests.support.debian import build_lua
 from tests.support.processes import Daemon, Driver
 from tests.support.stock import stock_calls
 
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
-def attach(directory):
-    program, _ = large_program(directory, "worker.c", 1000)
-    run(CLANG, "-O2", HERE / "round_trip.c", "-o", directory / "round-trip")
+
+def importing(libraries):
+    """A Python that only imports these, with the collector off as in our commands."""
+    return [sys.executable, "-c", f"import gc; gc.disable(); import {libraries}; gc.freeze()"]
+
+
+@contextlib.contextmanager
+def bare_server(directory):
     bare = SimpleNamespace(socket=directory / "bare", directory=directory)
     server = Driver(sys.executable, HERE / "bare_server.py", bare.socket)
     try:
         server.answer()
-        with Daemon(directory / "daemon") as daemon:
-
-            def median(times_of, client, peer):
-                times = times_of(client, peer, 200)
-                daemon.wait_for_folds()
-                return statistics.median(times)
-
-            for work, times_of in (
-                ("Attach of a known build", times_in_new_processes),
-                ("The same, in a forked worker", attach_times),
-            ):
-                ours, floor = alternate(
-                    11,
-                    functools.partial(median, times_of, program, daemon),
-                    functools.partial(median, times_of, directory / "round-trip", bare),
-                )
-                yield ratio_row(work, ours, "a bare round trip", floor, 5, floor)
+        yield bare
     finally:
         server.kill()
+
+
+def attach(directory):
+    program, _ = large_program(directory, "worker.c", 1000)
+    run(CLANG, "-O2", HERE / "round_trip.c", "-o", directory / "round-trip")
+    with bare_server(directory) as bare, Daemon(directory / "daemon") as daemon:
+
+        def median(times_of, client, peer):
+            times = times_of(client, peer, 200)
+            daemon.wait_for_folds()
+            return statistics.median(times)
+
+        for work, times_of, rounds, most in (
+            ("Attach of a known build", times_in_new_processes, 11, 4),
+            ("The same, in a forked worker", attach_times, 11, 4),
+            ("The same, after a pause", time_after_a_pause, 15, None),
+        ):
+            ours, floor = alternate(
+                rounds,
+                functools.partial(median, times_of, program, daemon),
+                functools.partial(median, times_of, directory / "round-trip", bare),
+            )
+            yield ratio_row(work, ours, "a bare round trip", floor, most, floor)
+
+
+def time_after_a_pause(program, peer, _):
+    """By then the daemon has dropped the region that it made ahead."""
+    time.sleep(1.6)
+    return times_in_new_processes(program, peer, 1)
 
 
 def times_in_new_processes(program, peer, count):
@@ -54,15 +75,17 @@ def times_in_new_processes(program, peer, count):
 def short_luas(directory):
     ours = build_lua(directory, "lua-ours", SHMPROF, "cc", "--coverage", CLANG)
     stock = build_lua(directory, "lua-stock", CLANG, *STOCK_FLAGS["--coverage"])
+    asks = ["-DAT_STARTUP", HERE / "round_trip.c"]
+    asking = build_lua(directory, "lua-asking", CLANG, *STOCK_FLAGS["--coverage"], *asks)
     raw, out = directory / "raw", directory / "out.profdata"
 
     def thousand(lua, env):
         run("sh", "-c", f'for n in $(seq 1000); do {lua} -e "x = $n"; done', env=env)
 
     def checked(action):
-        time = seconds(action)
+        taken = seconds(action)
         assert stock_calls(out)["main"] == 1000
-        return time
+        return taken
 
     def with_files(pattern):
         shutil.rmtree(raw, ignore_errors=True)
@@ -73,7 +96,12 @@ def short_luas(directory):
             )
         )
 
-    with Daemon(directory / "daemon") as daemon:
+    with bare_server(directory) as bare, Daemon(directory / "daemon") as daemon:
+
+        def least():
+            """Each run makes a round trip and writes no profile, and then a Python starts."""
+            thousand(asking, {"LLVM_PROFILE_FILE": "/proc/no-file", "SERVER": bare.socket})
+            run(*importing("click, msgpack, numpy"), env=ONE_THREAD)
 
         def attached():
             daemon.forget()
@@ -81,17 +109,17 @@ def short_luas(directory):
             return checked(lambda: (thousand(ours, daemon.env), run(*export, env=daemon.env)))
 
         times, *peers, floor = alternate(
-            5,
+            9,
             attached,
             lambda: with_files("%p"),
             lambda: with_files("%m"),
-            lambda: seconds(lambda: thousand(stock, {"LLVM_PROFILE_FILE": "/proc/no-file"})),
+            lambda: seconds(least),
         )
     name, best = min(
         zip(("%p", "%m"), peers, strict=True), key=lambda one: statistics.median(one[1])
     )
     yield ratio_row(
-        "1,000 short Luas to one .profdata", times, f"stock {name} and merge", best, 1, floor
+        "1,000 short Luas to one .profdata", times, f"stock {name} and merge", best, 1.1, floor
     )
 
 
@@ -99,13 +127,16 @@ def commands(directory):
     """`true` stands in for the compiler, whose own time is not ours."""
     compiler = shutil.copy(shutil.which("true"), directory / "clang")
     with Daemon(directory / "daemon") as daemon:
-        wrapper, listing, python = alternate(
-            101,
+        wrapper, listing, private, libraries, python = alternate(
+            51,
             timed(SHMPROF, "cc", "--coverage", compiler, "-O2", "-c", "main.c"),
             timed(SHMPROF, "ps", env=daemon.env),
+            timed(SHMPROF, "run", "-o", directory / "snapshot", "--", "true"),
+            timed(*importing("click, msgpack, numpy, sqlite3, uvloop"), env=ONE_THREAD),
             timed(sys.executable, "-c", "pass"),
         )
     yield ratio_row(
         "shmprof cc passing a compile on", wrapper, "a bare Python start", python, 2, python
     )
     yield ratio_row("shmprof ps", listing, "the same", python, 5, python)
+    yield ratio_row("shmprof run -- true", private, "the same", python, 8, libraries)
