@@ -18,6 +18,10 @@ from shmprof.report.processes import process_lines
 def command(socket: str | None, name: str | None, labels: Labels, as_json: bool) -> None:
     """List the attached processes, and any losses.
 
+    BACKING is the kind of shared memory that a process counts in. MODULES is the number of its
+    binaries, Python files and named counters. COUNTERS is the room for counters, which is padded to
+    whole pages.
+
     \b
     Example:
       shmprof ps --label env=prod
