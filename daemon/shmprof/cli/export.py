@@ -37,6 +37,20 @@ def command(
 
     For gcda the output is a directory, and the filters apply to the paths of the .gcda files.
 
+    Export in your checkout, so that Cobertura has paths from its top. To hand the file to a
+    coverage service, set these, which have not been run with shmprof's files:
+
+    \b
+      Codecov          files, for codecov/codecov-action
+      Coveralls        file and `format: lcov`, for coverallsapp/github-action
+      GitLab           path and `coverage_format: cobertura`, under
+                       artifacts:reports:coverage_report
+      Azure Pipelines  summaryFileLocation, for PublishCodeCoverageResults@2
+      Jenkins          recordCoverage, with the parser COBERTURA
+      SonarQube        sonar.cfamily.cobertura.reportPaths,
+                       sonar.rust.cobertura.reportPaths or
+                       sonar.python.coverage.reportPaths
+
     \b
     Examples:
       shmprof export --format profdata -o web.profdata --name web

@@ -18,6 +18,10 @@ from shmprof.system.output import check_directory
 from shmprof.system.times import moment
 
 _DETAILS = """
+With --revision, a file is left out, as a loss, if no build has that commit's text or its build has
+no map. The files of submodules are not part of a revision, so they get their text only from where
+they were built.
+
 --diff takes the lines that `git diff` adds, with uncommitted edits and with untracked files that
 git does not ignore. With --revision, the change ends at that commit. A renamed file has only its
 edits, and a checked-out submodule is compared too. --markdown stays within 60,000 bytes, which fits

@@ -27,9 +27,20 @@ reads at most once a second, and less often if that would take over 4% of a core
 choose a process name in it. Its Record button starts a window called recorded-TIME, which stays
 open if you leave without stopping it.
 
-/metrics has the daemon's health, the processes, the losses, the state of each push, and named
-counters whose names do not start with shmprof_. With --function, every scrape reads all selected
-counts, so narrow it with `name` on a large host.
+/metrics has the named counters whose names do not start with shmprof_, and these with that prefix:
+
+\b
+  up, saving, start_time_seconds, stored_series, stored_bytes
+  push_complete_timestamp_seconds            by store and user
+  push_pending_deltas                        by store and user
+  processes                                  by process
+  losses_total                               by process and kind
+  function_calls_total, function_peak_total  by process and function
+  samples_left_out                           by group
+
+Past --max-samples, the samples of running processes are kept first, and then those that ended most
+recently. With --function, every scrape reads all selected counts, so narrow it with `name` on a
+large host.
 """
 
 

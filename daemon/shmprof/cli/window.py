@@ -155,6 +155,10 @@ def list_(
 ) -> None:
     """List your windows, or those of saved snapshots.
 
+    --ran takes a line, or a glob for a function's name, which may follow the end of a path. A
+    template's name stands for all its instances. If several matching functions have one name,
+    --json puts each one's path within its project before it.
+
     \b
     Example:
       shmprof window list --ran lpushCommand
