@@ -1,4 +1,10 @@
-"""Commands and daemons that are forked after their imports, which are most of their cost."""
+"""
+Commands and daemons that are forked after their imports, which are most of their cost.
+
+A command starts its own interpreter if it gets input, descriptors, another user or variables that
+an import might read, if another program starts it, or if its test is marked `unforked`. One such
+test runs every command and format. `UNFORKED=1 make test` forks nothing.
+"""
 
 import json
 import os

@@ -1,6 +1,10 @@
 /* From Python 3.12 on, a line reports once and is then disabled. A new round arms such lines again,
  * so that each window and each push has all that ran in it. The daemon asks for one by changing a
- * word of the process's own module, which the events that stay on look at. */
+ * word of the process's own module, which the events that stay on look at.
+ *
+ * The start of every measured function stays on. A process has no thread to wake when a window
+ * opens, so some event must look for the next round before any line runs, and only that one is sure
+ * to come first. Events in rarely called code alone would be cheaper, and would miss calls. */
 #ifndef SHMPROF_PYTHON_ROUNDS_H
 #define SHMPROF_PYTHON_ROUNDS_H
 

@@ -1,4 +1,9 @@
-"""What a project has told a language's stock tool, in the terms that every language shares."""
+"""
+What a project has told a language's stock tool, in the terms that every language shares.
+
+Conventions move files before the placing, and choose among them after it. Only `report`, `export`
+and the live page ask for them, so `affected` and the store see every file.
+"""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple

@@ -4,6 +4,9 @@ When the live page reads from the daemon.
 Nothing is read unless a page asks. Pages with the same choice share each reading, and the time
 between readings grows with what they cost, so that all pages together stay within a budget. While
 only files are open, most readings count those alone, which costs less and so can be done sooner.
+
+The page polls, so a closed or hidden one causes no work, and it is told when the next reading is
+due. A new series, a loss, a `forget`, an edited file or a new remark starts a whole reading.
 """
 
 import asyncio

@@ -1,6 +1,9 @@
 /* Packing a process's Python files and named counters into bundles, so that a fork maps a few
  * modules and not thousands. memory/members.h has a bundle's layout.
  *
+ * The first few stand alone, and each bundle is four times as large as all before it, up to 8 MiB.
+ * To the rest of the library a bundle is one more module, and to the daemon each member is one.
+ *
  * Only the process that made a bundle adds members to it. So the children that share a seat always
  * agree on where a member lies. The caller holds the lock. */
 #ifndef SHMPROF_BUNDLE_H

@@ -1,4 +1,8 @@
-/* Describing a module with gcov's counters. format.h says what most of these are for. */
+/* Describing a module with gcov's counters. format.h says what most of these are for.
+ *
+ * -fdata-sections gives each array of counters a section, and the link sorts those by kind onto
+ * pages of their own. While a region holds them, the objects are hidden from libgcov, since its
+ * dump would add the old file to them and its reset would zero them. */
 #ifndef SHMPROF_GCOV_H
 #define SHMPROF_GCOV_H
 

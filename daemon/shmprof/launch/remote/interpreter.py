@@ -4,6 +4,9 @@ Another process's CPython, as its memory shows it.
 From 3.13 on, the runtime's state starts with a table of offsets, `_Py_DebugOffsets`. From 3.14 on,
 each thread's state has room for the path of a script, which the thread runs at its next safe point
 once a flag is set. `sys.remote_exec` does that only for the main thread of its own version.
+
+So this writes the request itself. A thread frees its own state, so each is stopped with ptrace
+meanwhile. Each new version of Python needs a row of offsets here.
 """
 
 import contextlib

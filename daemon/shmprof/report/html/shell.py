@@ -2,6 +2,9 @@
 The files that make a page. A page holds only data, and one script draws it.
 
 The script is joined from its parts, since a page that is opened as a file may not import modules.
+
+A report embeds the data in each page, and `serve` sends the same fields on request. A long file is
+drawn in blocks, those in sight first.
 """
 
 import hashlib
