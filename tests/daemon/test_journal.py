@@ -57,3 +57,16 @@ def test_a_record_that_is_cut_short_anywhere_hides_no_other():
             with opened() as records:
                 records.add_region(region(3))
             assert after_a_restart() == [(1, 0), (3, 0)]
+
+
+def test_damage_is_logged_and_what_follows_it_never_comes_back(caplog):
+    with opened() as records:
+        for number in (1, 2):
+            records.add_region(region(number))
+    damaged = bytearray(Path("journal").read_bytes())
+    damaged[10] ^= 1
+    Path("journal").write_bytes(damaged)
+    with opened() as records:
+        records.add_region(region(2))
+    assert after_a_restart() == [(2, 0)]
+    assert "journal is cut short or damaged" in caplog.text

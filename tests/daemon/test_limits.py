@@ -3,12 +3,16 @@
 import contextlib
 import errno
 import os
+import socket
 
 import pytest
 
 from shmprof.control import Collector
+from shmprof.protocol import messages
 from shmprof.protocol.errors import RefusedError
 from shmprof.protocol.messages import CLAIM, Role
+from shmprof.transport import channel
+from shmprof.transport.descriptor import Descriptor
 from tests.support.client import RawClient, manifest, region_bytes
 from tests.support.commands import NOBODY, run
 from tests.support.processes import Daemon, loss_kinds, wait_until
@@ -183,3 +187,24 @@ def test_the_running_sums_of_what_is_stored_equal_those_of_a_fresh_start(daemon,
     daemon.stop()
     daemon.start()
     assert (stored(), before[0]) == (before, 1)
+
+
+def test_dials_that_come_together_at_the_descriptor_limit_are_served_or_named(start_daemon):
+    daemon = start_daemon(prefix=("prlimit", "--nofile=256:256"))
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(RawClient(daemon.socket)) for _ in range(140)]
+        daemon.ps()
+        daemon.freeze()
+        ends = []
+        for client in clients:
+            own, other = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+            with Descriptor(other.detach()) as given:
+                client.send("dial", descriptor=given)
+            ends.append(stack.enter_context(own))
+            own.send(messages.request(Role.ATTACH, "ps"))
+        daemon.thaw()
+        answers = [channel.receive(one).data for one in ends]
+    wait_until(lambda: len(os.listdir(f"/proc/{daemon.process.pid}/fd")) < 50)
+    served = sum(b"can only attach" in answer for answer in answers)
+    assert 0 < served < 140
+    assert [one.times for one in daemon.snapshot().losses] == [140 - served]

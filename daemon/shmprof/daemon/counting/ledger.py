@@ -268,24 +268,26 @@ class Ledger:
                     held = Totals()
                     changes = [self._checkpoint(region, is_last, held, saved) for region in own]
                     self.stamping.stamp(held, any(changes), folded)
-                for region in own:
-                    region.begin_round()
         for region, fingerprint in saved.items():
             region.checkpointed = fingerprint
 
     def _is_unchanged(self, region: Region) -> bool:
         self._offer_pause()
-        return region.checkpointed is not None and region.checkpointed == region.fingerprint()
+        if region.checkpointed is None or region.round_words:  # each checkpoint begins a round
+            return False
+        region.look_for_threads()
+        return region.checkpointed == region.fingerprint()
 
     def _checkpoint(
         self, region: Region, is_last: bool, held: Totals, saved: dict[Region, Fingerprint | None]
     ) -> bool:
         """Adds the region's counts to `held`, and returns whether they have changed."""
-        fingerprint = region.fingerprint()
+        fingerprint = None if region.round_words else region.fingerprint()
         try:
             reading = self._readings.everything(region, ended=False)
         except StateError:
             return False  # its manifest is damaged, and readers get that error themselves
+        region.begin_round()
         # A reading with one of these losses came from the last checkpoint.
         fallen_back = {LossKind.DAMAGED, LossKind.UNRECOVERED}
         has_changed = False

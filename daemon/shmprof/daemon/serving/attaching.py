@@ -18,6 +18,7 @@ from shmprof.protocol.losses import LossKind
 from shmprof.protocol.messages import Claim, Role
 from shmprof.protocol.source import Source
 from shmprof.protocol.windows import split_tags
+from shmprof.transport.channel import Packet
 from shmprof.transport.memory import create_memfd, is_sealed_memfd, read_payload
 
 _REGION = messages.reply("region")
@@ -55,13 +56,14 @@ def _plain_request(owner: int, data: bytes) -> _Request | None:
         return None
 
 
-def attach_at_once(connection: Connection, owner: int, registry: Registry, builds: Builds) -> bool:
+def attach_at_once(
+    connection: Connection, packet: Packet, owner: int, registry: Registry, builds: Builds
+) -> bool:
     """
     Answer a connection's first message with a blank, if it asks for one and needs nothing else.
     Otherwise leave the message to a session, which also makes every refusal.
     """
-    packet = connection.peek()
-    if not (packet and registry.blanks.ready) or packet.descriptors or packet.too_long:
+    if packet.too_long or not registry.blanks.ready:
         return False
     request = _plain_request(owner, packet.data)
     if not (request and all(builds.find(owner, key) for key in request.keys)):
@@ -69,9 +71,9 @@ def attach_at_once(connection: Connection, owner: int, registry: Registry, build
     writer = Writer(request.source, packet.pid, time.time(), request.tags)
     if not (granted := registry.grant_blank(writer, request.size, set(request.keys))):
         return False
+    connection.skip()
     with granted:
         connection.send(_REGION, granted)
-    connection.skip()
     registry.expect_another(request.size)
     return True
 

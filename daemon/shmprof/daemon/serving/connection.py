@@ -45,28 +45,32 @@ class Connection:
         self._is_cut_off = False
         self._burst = 0
         self._resumed = asyncio.Event()  # clear before the session starts and while it waits
-        self._peeked: channel.Packet | None = None
 
     def fileno(self) -> int:
         return self._socket.fileno()
 
     def peek(self) -> channel.Packet | None:
-        """The packet that `receive` will get next, or None if none has come."""
-        if self._peeked is None:
-            with contextlib.suppress(BlockingIOError):
-                self._peeked = channel.receive(self._socket, self._max_message, socket.MSG_DONTWAIT)
-        return self._peeked
+        """The packet that `receive` will get next, if any. One with descriptors is `too_long`."""
+        try:
+            packet = channel.peek(self._socket, self._max_message)
+        except BlockingIOError:
+            return None
+        if packet.descriptors:  # the sender has turned its credentials off
+            self._discard(packet.descriptors)
+            return packet._replace(descriptors=[], too_long=True)
+        return packet
 
     def skip(self) -> None:
-        """The caller takes the packet that `peek` gave, with its descriptors."""
-        self._peeked = None
+        """Drop the packet that `peek` gave, which must have no descriptors."""
+        with contextlib.suppress(OSError):
+            self._socket.recv(1, socket.MSG_DONTWAIT)
 
     async def read_queued(self) -> None:
         """
         Wait until the session has run for the messages that are queued now. It reads them all in
         one go unless a request has to wait, which `announce` does only for admission.
         """
-        if not self._resumed.is_set() and (self._peeked or self._has_queued()):
+        if not self._resumed.is_set() and self._has_queued():
             await self._resumed.wait()
 
     def _has_queued(self) -> bool:
@@ -104,12 +108,12 @@ class Connection:
             await asyncio.sleep(0)
         while True:
             self._resumed.set()
-            if packet := self.peek():
-                self.skip()
-                return packet
-            self._burst = 0
-            self._resumed.clear()
-            await self._readable()
+            try:
+                return channel.receive(self._socket, self._max_message, socket.MSG_DONTWAIT)
+            except BlockingIOError:
+                self._burst = 0
+                self._resumed.clear()
+                await self._readable()
 
     async def _readable(self) -> None:
         loop = asyncio.get_running_loop()
@@ -145,6 +149,9 @@ class Connection:
         """Queued messages can carry descriptors, so a socket with any is closed in a thread."""
         self.stop_receiving()
         self._resumed.set()
+        with contextlib.suppress(OSError):  # most that are refused have only a request queued
+            if self._has_queued() and (packet := self.peek()) and not packet.too_long:
+                self.skip()
         if self._has_queued():
             self._discard([Descriptor(self._socket.detach())])
         self._socket.close()

@@ -149,10 +149,10 @@ class Server:
         except OSError:
             self._start_session(caller)  # which reports the error if it lasts
             return
-        is_first = packet and not caller.greeted
-        if is_first and attach_at_once(connection, owner, self._registry, self._builds):
+        first = None if caller.greeted else packet
+        if first and attach_at_once(connection, first, owner, self._registry, self._builds):
             caller.role, caller.greeted, packet = caller.role or Role.ATTACH, True, None
-        if packet and (packet.data or packet.descriptors or connection.has_unread_reply()):
+        if packet and (packet.data or packet.too_long or connection.has_unread_reply()):
             self._start_session(caller)
         elif packet:
             self._stop_waiting(connection)

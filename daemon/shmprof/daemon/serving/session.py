@@ -110,6 +110,9 @@ class Session:
                 )
 
     def _dial(self, message: Message) -> None:
+        if not message.descriptor:  # the kernel drops one that we have no room for
+            cause = "a connection's descriptor did not arrive. Raise the daemon's RLIMIT_NOFILE"
+            self._services.registry.report_unidentified(self._peer.uid, cause)
         if not message.descriptor or not (client := as_socket(message.descriptor)):
             raise MalformedError("'dial' must carry one end of a socket pair")
         message.descriptor.detach()

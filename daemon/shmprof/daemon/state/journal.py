@@ -9,6 +9,7 @@ has the version of processes.db.
 
 import contextlib
 import errno
+import logging
 import os
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ from shmprof.protocol.errors import MalformedError
 from shmprof.protocol.fields import pack
 from shmprof.transport.descriptor import Descriptor
 from shmprof.transport.memory import read_payload
+
+log = logging.getLogger(__name__)
 
 Row = tuple[int, bytes, int, float, str, int, int, str, str]
 
@@ -42,9 +45,12 @@ class Journal:
             self._file = Descriptor(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
         except OSError as error:
             raise no_room(path, error.strerror) from error
+        self._load(read_payload(self._file))
+
+    def _load(self, data: bytes) -> None:
+        """A kill can cut short only a record whose region was never granted."""
         blobs = msgpack.Unpacker(max_buffer_size=0)
-        blobs.feed(read_payload(self._file))
-        # A kill can cut short only a record whose region was never granted.
+        blobs.feed(data)
         with contextlib.suppress(MalformedError, ValueError, TypeError, msgpack.UnpackException):
             for blob in blobs:
                 added = Added(*msgpack.unpackb(unsealed(blob), use_list=False))
@@ -52,6 +58,13 @@ class Journal:
                 if added.serial > self._serial:
                     self._serial = added.serial
                     self.waiting.append(added)
+        if self._end < len(data):
+            log.warning(
+                "%s is cut short or damaged, as after a power cut. Processes that attached in the "
+                "last daemon's final seconds may be missing",
+                self._path,
+            )
+            os.ftruncate(self._file.fileno(), self._end)
 
     def append(self, parent: int | None, row: Row) -> None:
         added = Added(self._serial + 1, parent, row)
