@@ -1,9 +1,7 @@
 """Restarts, kills, checkpoints, and a state directory that is full or damaged."""
 
-import contextlib
 import os
 import shutil
-import sqlite3
 
 import pytest
 
@@ -14,16 +12,10 @@ from tests.soak.chaos import run_chaos
 from tests.support.client import PAGE, RawClient, manifest, region_bytes
 from tests.support.commands import error_of, run, shmprof
 from tests.support.mounts import fill, small_disk
-from tests.support.processes import loss_kinds, wait_until
+from tests.support.processes import database, loss_kinds, wait_until
 from tests.support.stock import stock_calls
 
 OFTEN = "checkpoint_every = 0.05"
-
-
-@contextlib.contextmanager
-def database(daemon, name):
-    with contextlib.closing(sqlite3.connect(daemon.state / name)) as connection, connection:
-        yield connection
 
 
 @pytest.mark.parametrize("how", ["stop", "kill"])

@@ -46,6 +46,12 @@ def wait_until(condition):
     return result
 
 
+@contextlib.contextmanager
+def database(daemon, name):
+    with contextlib.closing(sqlite3.connect(daemon.state / name)) as connection, connection:
+        yield connection
+
+
 def _is_blank(fds):
     with contextlib.suppress(FileNotFoundError):
         if len(fds) == 2:

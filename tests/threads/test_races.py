@@ -9,7 +9,7 @@ from tests.support.commands import run, shmprof
 from tests.support.compilers import CLANG, MAIN_VERSION
 from tests.support.fleet import pulled, push
 from tests.support.pools import get_pool, pools_of
-from tests.support.processes import wait_until
+from tests.support.processes import database, wait_until
 
 
 def warnings_in(text):
@@ -61,6 +61,33 @@ def test_the_daemon_sees_a_librarys_threads_in_a_process_that_is_then_killed(dae
     server.kill()
     daemon.wait_for_folds()
     assert is_warned(daemon)
+
+
+def test_a_checkpoint_sees_an_idle_thread_that_starts_much_later(start_daemon, start, build):
+    library = build("threads.so", "thread_library.c", "-shared", "-fPIC", mode=None, stock=True)
+    Path("main.c").write_text(
+        "#include <stdio.h>\n#include <unistd.h>\nvoid run_in_threads(int, void *(*)(void *));\n"
+        'int main(void) { write(1, "0\\n", 2); getchar(); run_in_threads(1, (void *)pause); }'
+    )
+    daemon = start_daemon(config="checkpoint_every = 0.05")
+    server = start(build("server", Path("main.c").absolute(), library), env=daemon.env)
+    server.answer()
+    daemon.stop()
+    with database(daemon, "processes.db") as records:
+        records.execute("UPDATE regions SET attached_at = attached_at - 3600")
+    with database(daemon, "totals.db") as totals:
+        totals.execute("DELETE FROM marks")
+    daemon.start()
+    wait_until(lambda: checkpoints(daemon))
+    server.tell("go")
+    wait_until(lambda: any(b"racing_threads" in one for one in checkpoints(daemon)))
+
+
+def checkpoints(daemon):
+    with database(daemon, "totals.db") as totals:
+        return [
+            row for (row,) in totals.execute("SELECT reading FROM marks WHERE kind = 'checkpoint'")
+        ]
 
 
 def test_counts_that_longjmp_puts_below_zero_prove_no_race(daemon, build):
