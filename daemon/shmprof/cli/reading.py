@@ -57,7 +57,7 @@ def read_snapshot(
                     windows=windows,
                     meanwhile=lambda: list(map(importlib.import_module, preload)),
                 )
-            if not (snapshot.series or named_socket(socket)) and os.path.exists(DEFAULT_SNAPSHOT):
+            if not named_socket(socket) and os.path.exists(DEFAULT_SNAPSHOT):
                 say(
                     "note",
                     f"this reads the daemon at {collector.path}. For what `shmprof run` saved, "
