@@ -33,8 +33,11 @@ static inline bool directory_recalls(const struct shmprof_directory *directory, 
                                      const struct shmprof_range **found) {
     uint64_t page = address >> HINT_PAGE_SHIFT;
     uint64_t hint = load_relaxed(&directory->hints[page % SHMPROF_HINTS]), at = hint & NO_RANGE;
-    if (__builtin_expect(at < SHMPROF_MAX_MODULES, 1))
-        return range_holds(*found = &directory->ranges[at], address);
+    if (__builtin_expect(at < SHMPROF_MAX_MODULES, 1)) {
+        const struct shmprof_range *range = &directory->ranges[at];
+        __asm__("" : "+r"(range)); /* or GCC works its address out again for each field */
+        return range_holds(*found = range, address);
+    }
     *found = NULL;
     return hint >> HINT_RANGE_BITS == page;
 }

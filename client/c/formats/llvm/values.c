@@ -43,14 +43,14 @@ static inline uint64_t foreign_target(const struct shmprof_range *range, uintptr
     return TARGET(SHMPROF_TARGET_UNKNOWN, address & PAGE_OFFSET);
 }
 
+/* Out of line, so that the common cases save no register. */
 __attribute__((noinline, cold)) static void search_and_count(size_t site, uintptr_t address) {
     struct shmprof_process *process = load_acquire(&shmprof_self.process); /* see add_module */
     const struct shmprof_range *range = process ? shmprof_directory_find(process, address) : NULL;
     count_value(&shmprof_self.table, site, foreign_target(range, address), own.is_atomic);
 }
 
-/* This and the function above are out of line, so that their callers save no register. */
-__attribute__((noinline)) static void count_foreign(size_t site, uintptr_t address) {
+__attribute__((always_inline)) static inline void count_foreign(size_t site, uintptr_t address) {
     struct shmprof_process *process = load_acquire(&shmprof_self.process); /* see add_module */
     const struct shmprof_range *range;
     if (__builtin_expect(process && directory_recalls(&process->directory, address, &range), 1))
