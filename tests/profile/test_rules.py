@@ -33,7 +33,7 @@ def table_of(tally):
 
 
 def tally_of(table):
-    rows = values.check_table(table.ravel(), SITES).tolist()
+    rows = values.check_table(table.flatten(), SITES).tolist()
     tally = Counter({tuple(key): count for *key, count in rows})
     assert len(tally) == len(rows), "a value has two rows"
     return tally
@@ -70,7 +70,7 @@ def test_subtracting_tables_stops_at_zero(later, earlier):
 def test_a_stored_table_may_have_a_sites_rows_in_any_order():
     numbers = np.random.default_rng(1).permutation(np.arange(200, dtype=np.uint64))
     rows = values.make_rows(np.zeros_like(numbers), values.NUMBER, numbers, numbers + np.uint64(1))
-    table = values.check_table(rows.ravel(), 1)
+    table = values.check_table(rows.flatten(), 1)
     assert values.add_tables(table, table)[:, values.COUNT].tolist() == list(range(2, 402, 2))
 
 

@@ -40,10 +40,11 @@ def no_rows() -> Words:
 
 
 def check_table(words: Words, sites: int) -> Words:
-    """Validate untrusted words, and return them as a table."""
+    """Validate untrusted words, and return them as a table. This reuses the array."""
     if len(words) % 4 or (words[::4] >= sites).any() or (words[4::4] < words[:-4:4]).any():
         raise MalformedError("a value table does not match its manifest")
-    return kernels.tidy_rows(words.reshape(-1, 4).copy())
+    words.resize((len(words) // 4, 4), refcheck=False)
+    return kernels.tidy_rows(words)
 
 
 def is_listed(rows: Words) -> NDArray[np.bool_]:
@@ -54,6 +55,11 @@ def is_listed(rows: Words) -> NDArray[np.bool_]:
 def make_table(*parts: Words) -> Words:
     """Add up rows that come in any order. Memory stays bounded: a site keeps its top values."""
     return keep_top(_add_up(*parts), MAX_VALUES_PER_SITE)
+
+
+def tidy_table(rows: Words) -> Words:
+    """Like `make_table`, for rows that are in the order of their sites. This reuses the array."""
+    return keep_top(kernels.tidy_rows(rows), MAX_VALUES_PER_SITE)
 
 
 def _add_up(*parts: Words) -> Words:

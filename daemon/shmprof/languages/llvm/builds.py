@@ -109,7 +109,7 @@ class Builds:
         np.copyto(rows[:, VALUE], names, where=named)
         rows[unknown, VALUE] ^= scopes[unknown] << np.uint64(32)
         rows[unknown, SCOPE] = values.UNKNOWN
-        return values.make_table(rows)
+        return values.tidy_table(rows)
 
     def _module_of(self, scope: int) -> Module | None:
         with contextlib.suppress(KeyError, ShmprofError):
