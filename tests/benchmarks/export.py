@@ -7,7 +7,7 @@ from shmprof.control import Collector
 from shmprof.formats.export import to_profdata
 from shmprof.system.output import write_output
 from tests.benchmarks.daemon import growth_row, own_memory
-from tests.benchmarks.measure import alternate, ratio_row, seconds, speed_row, timed
+from tests.benchmarks.measure import alternate, ratio_row, seconds, speed_row, timed, timed_imports
 from tests.benchmarks.programs import HERE, large_program
 from tests.support.commands import SHMPROF, run
 from tests.support.compilers import CLANG, LLVM_PROFDATA
@@ -66,18 +66,20 @@ def _to_profdata(directory, kind, work, least):
             yield ratio_row(what, later, "one read pass in C", passes, 2, passes)
             yield ratio_row("The first on a connection", first, "the same", passes, 2, passes)
         command = [SHMPROF, "export", "--format", "profdata", "--strict", "-o", outputs[0]]
-        in_process, commands, merges, passes = alternate(
+        in_process, commands, merges, passes, imports = alternate(
             7,
             lambda: seconds(lambda: write_output(outputs[0], to_profdata(first_snapshot())[0])),
             timed(*command, env=daemon.env),
             timed(LLVM_PROFDATA, "merge", "-j", 2, *files, "-o", outputs[1]),
             floor,
+            timed_imports("click, msgpack, numpy"),
         )
     assert contents_of(outputs[0]) == contents_of(outputs[1])
     yield speed_row(
         f"{work}, from Python", in_process, "llvm-profdata merge -j 2", merges, least, passes
     )
-    yield speed_row(f"{work}, by the command", commands, "the same", merges, least, passes)
+    both = list(map(sum, zip(passes, imports, strict=True)))
+    yield speed_row(f"{work}, by the command", commands, "the same", merges, least, both)
 
 
 def merge(directory):

@@ -1,6 +1,7 @@
 """Timing, and one row of the table."""
 
 import statistics
+import sys
 import time
 from typing import NamedTuple
 
@@ -25,6 +26,12 @@ def seconds(action):
 
 def timed(*command, **options):
     return lambda: seconds(lambda: run(*command, **options))
+
+
+def timed_imports(libraries):
+    """A Python that only imports these, with the settings of our commands."""
+    code = f"import gc; gc.disable(); import {libraries}; gc.freeze()"
+    return timed(sys.executable, "-c", code, env={"OPENBLAS_NUM_THREADS": "1"})
 
 
 def alternate(rounds, *measurements):

@@ -9,20 +9,13 @@ import time
 from types import SimpleNamespace
 
 from tests.benchmarks.daemon import attach_times
-from tests.benchmarks.measure import alternate, ratio_row, seconds, timed
+from tests.benchmarks.measure import alternate, ratio_row, seconds, timed, timed_imports
 from tests.benchmarks.programs import HERE, large_program
 from tests.support.commands import SHMPROF, run
 from tests.support.compilers import CLANG, LLVM_PROFDATA, STOCK_FLAGS
 from tests.support.debian import build_lua
 from tests.support.processes import Daemon, Driver
 from tests.support.stock import stock_calls
-
-ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
-
-
-def importing(libraries):
-    """A Python that only imports these, with the collector off as in our commands."""
-    return [sys.executable, "-c", f"import gc; gc.disable(); import {libraries}; gc.freeze()"]
 
 
 @contextlib.contextmanager
@@ -101,7 +94,7 @@ def short_luas(directory):
         def least():
             """Each run makes a round trip and writes no profile, and then a Python starts."""
             thousand(asking, {"LLVM_PROFILE_FILE": "/proc/no-file", "SERVER": bare.socket})
-            run(*importing("click, msgpack, numpy"), env=ONE_THREAD)
+            timed_imports("click, msgpack, numpy")()
 
         def attached():
             daemon.forget()
@@ -132,7 +125,7 @@ def commands(directory):
             timed(SHMPROF, "cc", "--coverage", compiler, "-O2", "-c", "main.c"),
             timed(SHMPROF, "ps", env=daemon.env),
             timed(SHMPROF, "run", "-o", directory / "snapshot", "--", "true"),
-            timed(*importing("click, msgpack, numpy, sqlite3, uvloop"), env=ONE_THREAD),
+            timed_imports("click, msgpack, numpy, sqlite3, uvloop"),
             timed(sys.executable, "-c", "pass"),
         )
     yield ratio_row(
