@@ -17,7 +17,7 @@ from shmprof.languages.llvm.records import CALL, SIZE, VTABLE, Record
 from shmprof.mapping.finder import Finder
 from shmprof.mapping.remarks import title_of
 from shmprof.profile import values
-from shmprof.profile.arrays import Words
+from shmprof.profile.arrays import Indices, Words
 from shmprof.profile.series import Series
 from shmprof.profile.snapshot import Snapshot
 from shmprof.profile.values import SCOPE, SITE, VALUE
@@ -25,6 +25,7 @@ from shmprof.protocol.errors import ShmprofError
 from shmprof.protocol.manifest import VALUES
 
 FORMAT = "llvm"
+_ROWS_AT_A_TIME = 1 << 14  # few enough that they stay in a core's cache
 
 # The last few modules, by their builds, for a reader that counts one program again and again.
 _recent: dict[str, Module] = {}
@@ -94,9 +95,14 @@ class Builds:
         placed = sites < series.layout.sites
         kinds[sites[placed]] = site_kinds(module.functions["sites"])[placed]
         rows = series.segments[VALUES]
-        rows = rows.compress(kinds[rows[:, SITE]] >= 0, axis=0)
-        kinds, scopes = kinds[rows[:, SITE]], rows[:, SCOPE].copy()
+        rows = rows.compress((kinds >= 0)[rows[:, SITE]], axis=0)
+        for first in range(0, len(rows), _ROWS_AT_A_TIME):
+            part = rows[first : first + _ROWS_AT_A_TIME]
+            self._name_rows(part, kinds[part[:, SITE]], module)
+        return values.tidy_table(rows)
 
+    def _name_rows(self, rows: Words, kinds: Indices, module: Module) -> None:
+        scopes = rows[:, SCOPE].copy()
         is_target = values.is_listed(rows) & (kinds != SIZE)
         names = np.zeros(len(rows), np.uint64)
         for scope in {values.OWN, *scopes[is_target & (scopes != values.OWN)].tolist()}:
@@ -109,7 +115,6 @@ class Builds:
         np.copyto(rows[:, VALUE], names, where=named)
         rows[unknown, VALUE] ^= scopes[unknown] << np.uint64(32)
         rows[unknown, SCOPE] = values.UNKNOWN
-        return values.tidy_table(rows)
 
     def _module_of(self, scope: int) -> Module | None:
         with contextlib.suppress(KeyError, ShmprofError):
