@@ -1,7 +1,9 @@
 """The daemon under many processes, and over many attaches."""
 
+import contextlib
 import os
 import re
+import sqlite3
 import statistics
 import subprocess
 import sys
@@ -59,6 +61,28 @@ def idle_share(daemon):
     return (processor_seconds(daemon) - before) / IDLE_SECONDS
 
 
+def least_checkpoint(daemon, directory):
+    """The share for only reading the regions, and storing the rows that the daemon made of them."""
+    state = daemon.state / "totals.db"
+    with contextlib.closing(sqlite3.connect(f"file:{state}?mode=ro", uri=True)) as saved:
+        rows = saved.execute("SELECT region, reading FROM marks WHERE kind='checkpoint'").fetchall()
+    assert len(rows) >= 10_000
+    size = 8 * daemon.ps().processes[0].counters
+    with open(os.memfd_create("floor"), "r+b", 0) as regions:
+        for _ in rows:
+            regions.write(bytes(size))
+        started = time.process_time()
+        with contextlib.closing(sqlite3.connect(directory / "floor.db")) as database:
+            database.executescript(
+                "PRAGMA journal_mode = WAL; CREATE TABLE marks (region, reading)"
+            )
+            for number, row in enumerate(rows):
+                os.pread(regions.fileno(), size, number * size)
+                database.execute("INSERT INTO marks VALUES (?, ?)", row)
+            database.commit()
+        return (time.process_time() - started) / IDLE_SECONDS
+
+
 def crowd(directory):
     program, _ = large_program(directory, "worker.c", 1000)
     with Daemon(directory / "daemon") as daemon:
@@ -77,7 +101,7 @@ def crowd(directory):
                 reader.terminate()
             daemon.wait_for_folds(left=regions)
             first, later = idle_share(daemon), idle_share(daemon)
-            memory = own_memory(daemon)
+            memory, floor = own_memory(daemon), least_checkpoint(daemon, directory)
         finally:
             parent.kill()
     yield Row(
@@ -96,11 +120,11 @@ def crowd(directory):
         "under 20 ms",
         p99(busy) < 0.02,
     )
-    for work, share in (
-        ("Idle with those, with the checkpoint that first saves them all", first),
-        ("Idle, with a later checkpoint", later),
+    for work, share, least in (
+        ("Idle with those, with the checkpoint that first saves them all", first, f"{floor:.2%}"),
+        ("Idle, with a later checkpoint", later, ""),
     ):
-        yield Row(work, f"{share:.2%} of a core", "", "", "under 0.5%", share < 0.005)
+        yield Row(work, f"{share:.2%} of a core", "", "", "under 0.5%", share < 0.005, least)
 
 
 def churn(directory):

@@ -66,20 +66,19 @@ def _to_profdata(directory, kind, work, least):
             yield ratio_row(what, later, "one read pass in C", passes, 2, passes)
             yield ratio_row("The first on a connection", first, "the same", passes, 2, passes)
         command = [SHMPROF, "export", "--format", "profdata", "--strict", "-o", outputs[0]]
-        in_process, commands, merges, passes, imports = alternate(
-            7,
+        in_process, commands, merges, passes, least_command = alternate(
+            11,
             lambda: seconds(lambda: write_output(outputs[0], to_profdata(first_snapshot())[0])),
             timed(*command, env=daemon.env),
             timed(LLVM_PROFDATA, "merge", "-j", 2, *files, "-o", outputs[1]),
             floor,
-            timed_imports("click, msgpack, numpy"),
+            timed_imports("click, msgpack, numpy", outputs[0]),
         )
     assert contents_of(outputs[0]) == contents_of(outputs[1])
     yield speed_row(
         f"{work}, from Python", in_process, "llvm-profdata merge -j 2", merges, least, passes
     )
-    both = list(map(sum, zip(passes, imports, strict=True)))
-    yield speed_row(f"{work}, by the command", commands, "the same", merges, least, both)
+    yield speed_row(f"{work}, by the command", commands, "the same", merges, least, least_command)
 
 
 def merge(directory):

@@ -5,7 +5,7 @@ import statistics
 from pathlib import Path
 
 from shmprof.launch.python import PythonOptions
-from tests.benchmarks.measure import Row, alternate, ratio_row, seconds
+from tests.benchmarks.measure import Row, alternate, monitor_floor, ratio_row, seconds
 from tests.benchmarks.programs import HERE
 from tests.support.commands import run
 from tests.support.processes import Daemon
@@ -57,10 +57,11 @@ class Contest:
         ours, plain = self._ours(*arguments), self._plain(*arguments)
         self._daemon.forget()
         ours()  # which writes the .pyc files
-        measured, plain = alternate(rounds, ours, plain)
+        least = [self._plain(*arguments, **monitor_floor(self._source, self._options["env"]))]
+        measured, plain, *floor = alternate(rounds, ours, plain, *(least if most else ()))
         files, _ = lines_of(self._daemon.snapshot())
         assert sum(sum(file.lines.values()) for file in files.values()) > 2000
-        return ratio_row(f"Python {self._version}, {work}", measured, "plain", plain, most)
+        return ratio_row(f"Python {self._version}, {work}", measured, "plain", plain, most, *floor)
 
     def peers(self, arguments):
         version = self._version

@@ -4,7 +4,7 @@ import json
 import statistics
 import time
 
-from tests.benchmarks.measure import Row, alternate, ratio_row
+from tests.benchmarks.measure import Row, alternate, monitor_floor, ratio_row
 from tests.support.commands import run
 from tests.support.processes import Daemon
 from tests.support.python import CLIENT, VERSIONS, interpreter, lines_of, write
@@ -83,6 +83,8 @@ def _write_program(directory, files):
 def _runner(python, program, daemon, state, files, forks=0, writes_bytecode=True):
     """Each call returns the seconds, the peak of resident MB, and the time of each fork."""
     env = CLIENT | daemon.env | {"PYTHONPYCACHEPREFIX": "", "PYTHONDONTWRITEBYTECODE": ""}
+    if state == "floor":
+        env |= monitor_floor(program.parent / "parts", env)
 
     def measure():
         daemon.wait_for_folds()
@@ -102,12 +104,13 @@ def python_large(directory):
             for has_bytecode in (False, True):
                 runs = [
                     _runner(interpreter(version), program, daemon, state, FILES, 0, has_bytecode)
-                    for state in ("attached", "plain")
+                    for state in ("attached", "plain", "floor")
                 ]
                 runs[0]()
-                ours, plain = (list(zip(*one, strict=True)) for one in alternate(5, *runs))
+                ours, plain, floor = (list(zip(*one, strict=True)) for one in alternate(5, *runs))
                 work = f"Import {FILES} files {'with' if has_bytecode else 'without'} .pyc"
-                yield ratio_row(f"{work}, Python {version}", ours[0], "plain", plain[0], 1.5)
+                work += f", Python {version}"
+                yield ratio_row(work, ours[0], "plain", plain[0], 1.5, floor[0])
             peak, plain_peak = statistics.median(ours[1]), statistics.median(plain[1])
             ratio = peak / plain_peak
             sizes = f"{peak:.0f} MB", f"{plain_peak:.0f} MB plain"

@@ -6,7 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.benchmarks.generated import write_c, write_python
-from tests.benchmarks.measure import Row, alternate, speed_row, timed
+from tests.benchmarks.measure import Row, alternate, speed_row, timed, timed_imports
 from tests.benchmarks.programs import KINDS
 from tests.support.commands import ROOT, SHMPROF, run, shmprof
 from tests.support.compilers import CLANG, LLVM_COV, LLVM_PROFDATA, STOCK_FLAGS
@@ -60,9 +60,10 @@ def clang_reports(directory):
     stock = [directory / "stock", f"-instr-profile={merged}"]
 
     export = _into(directory / "stock.info", LLVM_COV, "export", "-format=lcov", *stock)
-    ours, theirs = alternate(5, _lcov(directory, top), export)
+    least = timed_imports("click, msgpack, numpy", directory / "ours.info")
+    ours, theirs, floor = alternate(11, _lcov(directory, top), export, least)
     assert _line_records(directory / "ours.info") == _line_records(directory / "stock.info")
-    yield speed_row("50,000 functions to lcov", ours, "llvm-cov export", theirs, 3)
+    yield speed_row("50,000 functions to lcov", ours, "llvm-cov export", theirs, 3, floor)
 
     report = [SHMPROF, "report", "--root", top, directory / "counts", "--html", directory / "site"]
     show = [LLVM_COV, "show", "-format=html", "-show-branches=count", *stock]

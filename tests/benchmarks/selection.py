@@ -5,7 +5,7 @@ import threading
 
 from shmprof.control import Collector
 from shmprof.launch.python import PythonOptions
-from tests.benchmarks.measure import Row, alternate, duration, ratio_row, timed
+from tests.benchmarks.measure import Row, alternate, duration, monitor_floor, ratio_row, timed
 from tests.benchmarks.programs import HERE
 from tests.support.commands import ROOT, SHMPROF, run, shmprof
 from tests.support.processes import Daemon
@@ -45,9 +45,10 @@ def _suite(name, version, directory, daemon):
     peers = {"coverage.py's contexts": contexts} | (
         {"testmon": with_testmon} if name == "click" else {}
     )
-    own, plain, *others = alternate(3, ours, suite(), *peers.values())
+    least = suite("-p", "sitecustomize", **monitor_floor(source, env))
+    own, plain, floor, *others = alternate(3, ours, suite(), least, *peers.values())
     work = f"A window for each of {name}'s {len(windows)} tests, Python {version}"
-    yield ratio_row(work, own, "plain", plain, 1.3)
+    yield ratio_row(work, own, "plain", plain, 1.3, floor)
     for peer, times in zip(peers, others, strict=True):
         yield ratio_row("  the same", own, peer, times, 1)
 
