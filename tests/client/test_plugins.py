@@ -4,6 +4,8 @@ import os
 import shutil
 from pathlib import Path
 
+import pytest
+
 from tests.support.commands import run, shmprof
 from tests.support.pools import get_pool
 from tests.support.processes import loss_kinds
@@ -72,6 +74,7 @@ def plugin_runs(daemon):
     return series.runs
 
 
+@pytest.mark.breadth
 def test_copies_of_a_library_in_one_process_are_one_process(start_daemon, start, build, backing):
     """With a named backing, they also outgrow the region."""
     daemon = start_daemon(backing=backing)

@@ -76,8 +76,8 @@ def test_a_late_attach_loses_and_invents_nothing(daemon, build, variant):
     assert watcher.snapshots > attaches / 2
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("variant", VARIANTS)
-@pytest.mark.breadth
 def test_after_switching_and_detaching_every_count_is_in_one_place(start_daemon, build, variant):
     program = built(build, variant)
     first, second = start_daemon("first"), start_daemon("second", backing="file")

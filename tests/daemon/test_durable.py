@@ -267,7 +267,7 @@ def test_a_migration_keeps_the_rows_and_one_that_fails_changes_nothing():
     migrated.close()
 
 
-@pytest.mark.breadth
+@pytest.mark.wide
 def test_a_short_chaos_run(build, here, backing):
     outcome = run_chaos(build.driver(), here / "chaos", backing, kills=30, seed=1)
     assert outcome.faults == []

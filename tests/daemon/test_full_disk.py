@@ -45,6 +45,7 @@ def sums_in(daemon):
     return [sum(one.segments["counters"].tolist()) for one in daemon.snapshot().series]
 
 
+@pytest.mark.wide
 def test_forget_frees_room_and_then_saves_what_could_not_be_saved(start_daemon, disk):
     daemon = start_daemon()
     save(daemon, "old", 7)

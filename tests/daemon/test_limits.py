@@ -169,6 +169,7 @@ def test_an_attach_does_not_wait_for_a_snapshot_that_is_under_way(daemon, start,
         assert reader.receive()[0].get("op", str) == "payload"
 
 
+@pytest.mark.wide
 def test_the_running_sums_of_what_is_stored_equal_those_of_a_fresh_start(daemon, start, build):
     def stored():
         with Collector.connect(daemon.socket) as collector:

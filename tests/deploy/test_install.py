@@ -27,6 +27,7 @@ def test_the_demo():
     assert "Coverage of" in Path(re.search(r"Open file://(\S+)", said)[1]).read_text()
 
 
+@pytest.mark.wide
 def test_the_live_demo_serves_its_page_until_it_is_interrupted(start):
     demo = start(sys.executable, DEMO, "--live")
     line = next(line for line in demo.process.stdout if "Open http" in line)

@@ -5,6 +5,8 @@ import shlex
 import shutil
 from pathlib import Path
 
+import pytest
+
 from tests.support.commands import PROGRAMS, run, shmprof
 from tests.support.go import Go
 from tests.support.guides import blocks, follow
@@ -34,6 +36,7 @@ func TestEmpty(t *testing.T) { Empty() }
 """
 
 
+@pytest.mark.wide
 def test_each_way_to_build_c_gives_a_program_that_attaches(start):
     shutil.copy(PROGRAMS / "corners.c", "main.c")
     wrapped, unwrapped, _ = blocks("docs/building.md", "sh")
@@ -43,6 +46,7 @@ def test_each_way_to_build_c_gives_a_program_that_attaches(start):
     assert re.findall(r"front-end|IR", said) == ["front-end", "IR", "front-end", "front-end"]
 
 
+@pytest.mark.wide
 def test_cargo(start):
     run("cargo", "init", "--name", "shop", "--vcs", "none", "--quiet")
     write(Path("src/main.rs"), "fn main() {}\n#[test]\nfn tested() {}\n")
@@ -66,6 +70,7 @@ def test_gcc(start):
     assert re.search(r"main.c +3/4.*GCC Code Coverage Report.*\nmain.c +4 +3 ", said, re.DOTALL)
 
 
+@pytest.mark.wide
 def test_go(start):
     write(Path("go.mod"), "module example.com/shop\n\ngo 1.22\n")
     write(Path("cmd/server/main.go"), GO_SERVER)

@@ -93,6 +93,7 @@ def test_a_compaction_can_stop_before_any_change(recorded, first):
     assert step > 15
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("first", SIXTHS)
 def test_a_second_compaction_with_another_delta_can_overtake_at_any_change(recorded, first):
     for step, history in fresh_stores(recorded, first):

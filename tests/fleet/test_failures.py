@@ -45,6 +45,7 @@ def assert_no_secret_in(text):
     assert [secret for secret in (KEY_ID, SECRET, TOKEN, "hunter2") if secret in text] == []
 
 
+@pytest.mark.breadth
 @pytest.mark.parametrize(
     ("scheme", "status", "code", "remedy"),
     [
@@ -100,6 +101,7 @@ def test_pauses_double_up_to_five_minutes():
     assert all(150 <= pause <= 300 for pause in taken[10:])
 
 
+@pytest.mark.breadth
 @pytest.mark.parametrize(
     ("url", "changes", "message"),
     [

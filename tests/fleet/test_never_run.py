@@ -80,6 +80,7 @@ def expire_first_push():
         objects_in(kind=kind)[0].unlink()
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize(
     "kind", ["python", CLANG, pytest.param(Gcc(MAIN_GCC).cc, marks=pytest.mark.wide)]
 )

@@ -239,6 +239,7 @@ def wait_for_retention(daemon):
         wait_until(lambda: not collector.windows())
 
 
+@pytest.mark.wide
 def test_age_spares_what_is_not_pushed_until_it_is_or_the_cursor_goes(start_daemon, build):
     daemon = start_daemon(config="[retention]\nage = 0.1")
     push(daemon)
@@ -259,6 +260,7 @@ def test_age_spares_what_is_not_pushed_until_it_is_or_the_cursor_goes(start_daem
     assert handled() == 6
 
 
+@pytest.mark.wide
 def test_age_spares_counts_for_a_store_that_has_never_answered(start_daemon, build, network):
     daemon = start_daemon(config="[retention]\nage = 0.1")
     env = daemon.env | {"AWS_ENDPOINT_URL": "http://127.0.0.1:9"}
@@ -298,6 +300,7 @@ def test_an_eviction_is_the_stores_loss_only_if_it_came_before_the_push(start_da
     assert pulled_losses() == [("late", "evicted", 1)]
 
 
+@pytest.mark.wide
 def test_a_new_store_is_told_once_of_what_was_evicted_before_its_first_push(start_daemon):
     daemon = start_daemon(config=ROOM_FOR_TWO)
     fold_in_turn(daemon, b"first", b"second", b"third")
@@ -307,6 +310,7 @@ def test_a_new_store_is_told_once_of_what_was_evicted_before_its_first_push(star
     assert pulled_losses() == [("first", "evicted", 1)]
 
 
+@pytest.mark.wide
 def test_a_store_that_answers_late_is_told_of_what_went_while_it_was_awaited(start_daemon):
     daemon = start_daemon(config=ROOM_FOR_TWO)
     with Collector.connect(daemon.socket) as collector:

@@ -119,6 +119,7 @@ def test_a_flow_that_holds_is_left_alone(stock_object):
     assert repaired(one, notes) == (one, [])
 
 
+@pytest.mark.wide
 @given(st.data())
 @settings(max_examples=40)
 def test_whatever_the_counters_the_compiler_takes_the_repaired_flow(stock_object, data):

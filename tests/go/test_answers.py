@@ -54,6 +54,7 @@ def test_lines_are_those_with_code_in_any_clone(go, project, daemon, here):
     assert any("Every third item" in one.read_text() for one in Path("html").rglob("*.html"))
 
 
+@pytest.mark.wide
 def test_a_profile_has_the_checkouts_version_of_each_file(project, daemon, here):
     go, shop = Go(), project / "shop/shop.go"
     for turns in 1, 10:
@@ -158,6 +159,7 @@ def test_namesakes_stay_apart_and_a_line_between_blocks_is_judged(go, daemon, he
     assert shmprof(*command, cwd="awkward", env=daemon.env, status=None).returncode
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("flags", [[], pytest.param(["-trimpath"], marks=pytest.mark.wide)])
 def test_files_of_the_module_cache_are_left_out_wherever_it_is(daemon, here, flags):
     texts = {"go.mod": "module example.com/lib\n", "sub/lib.go": "package lib\nfunc F() {}\n"}
@@ -232,6 +234,7 @@ def test_affected_sees_a_test_run_a_module_that_replace_finds_nearby(go, daemon,
     assert shmprof("affected", "v1", cwd="both", env=env).stdout.split() == ["app", "util"]
 
 
+@pytest.mark.wide
 def test_functions_have_last_runs_and_rows_in_the_store(driver, daemon, start):
     program = start(driver, env=daemon.env).do("work 3")
     shmprof("push", "--to", "store", env=daemon.env)
@@ -256,6 +259,7 @@ def test_a_binary_that_never_ran_shows_its_files(driver, daemon, here):
     assert "other/other.go:3.13,5.2 1 0\n" in profile and "/shop/shop.go:" in profile
 
 
+@pytest.mark.wide
 def test_a_file_with_line_directives_has_a_profile_and_no_lines(go, daemon, here):
     write(here / "go.mod", "module made\ngo 1.22\n")
     write(here / "main.go", "package main\n\nfunc main() {\n\tparse()\n}\n")
@@ -268,6 +272,7 @@ def test_a_file_with_line_directives_has_a_profile_and_no_lines(go, daemon, here
     assert list(files) == ["main.go"] and "line directives" in said
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("flags", [[], pytest.param(["-trimpath"], marks=pytest.mark.wide)])
 def test_namesakes_in_two_modules_stay_apart(daemon, here, flags):
     write(here / "go.work", "go 1.22\nuse (\n./one\n./two\n)\n")

@@ -18,6 +18,7 @@ INFO = ".go.buildinfo"
 HELLO = 'package main\n\nimport "os"\n\nfunc main() {\n\tprintln(len(os.Args))\n}\n'
 
 
+@pytest.mark.wide
 def test_run_and_install_work_and_leave_the_programs_arguments_alone(go, here):
     write(here / "hello/go.mod", "module hello\ngo 1.16\n")
     write(here / "hello/main.go", HELLO.replace('"os"', '("os"; _ "hello/yaml.v2")'))

@@ -121,6 +121,7 @@ REFUSED_MAPPINGS = {
 }
 
 
+@pytest.mark.breadth
 @pytest.mark.parametrize("case", REFUSED_MAPPINGS)
 def test_a_mapping_of_llvm_is_refused(snapshots, case):
     make, reason = REFUSED_MAPPINGS[case]
@@ -195,6 +196,7 @@ def bomb():
     return first + other * 1023
 
 
+@pytest.mark.breadth
 @pytest.mark.parametrize("part", ["files", "code"])
 @pytest.mark.parametrize("language", ["llvm", "gcc"])
 def test_a_part_that_does_not_inflate_as_it_should_is_refused(snapshots, bomb, language, part):

@@ -86,6 +86,7 @@ def test_a_file_is_one_series_wherever_it_lies(execute, daemon):
     assert len(snapshot.series) == 2 * FILES + 1
 
 
+@pytest.mark.wide
 @in_one_version
 def test_many_files_take_few_mappings(execute):
     for number in range(FILES, 400):

@@ -156,8 +156,8 @@ def test_a_thousand_recycled_workers_keep_their_totals_in_flat_memory(python, da
     )
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("python_version", [OWN_VERSION])
-@pytest.mark.breadth
 def test_many_files_outgrow_a_region_on_every_backing(start_daemon, start, python, backing):
     daemon = start_daemon(backing=backing)
     files = 260  # with their tables for arcs, more than a memfd's spare room

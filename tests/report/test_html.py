@@ -65,6 +65,7 @@ def selected(browser):
     return int(browser.texts(".selected .line")[0])
 
 
+@pytest.mark.wide
 def test_folders_add_up_and_empty_files_stay_last_in_any_order(browser, open_counts):
     sizes = {"a.c": (0, 0), "b.c": (1, 3), "lib/c.c": (90, 10), "lib/x/y/d.c": (1, 1)}
     open_counts({name: with_lines(*size) for name, size in sizes.items()})
@@ -87,6 +88,7 @@ def test_files_from_all_over_go_by_the_name_of_their_process(browser, open_count
     assert browser.title == "Coverage of web"
 
 
+@pytest.mark.wide
 def test_a_search_finds_any_function_and_back_returns_to_the_same_place(browser, open_counts):
     functions = [Function(at, f"work{at}", at, at, True) for at in range(1, 1001)]
     open_counts({"a.c": with_lines(1000, 0, function_rows=functions)})
@@ -113,6 +115,7 @@ def test_a_search_finds_any_function_and_back_returns_to_the_same_place(browser,
     )
 
 
+@pytest.mark.wide
 def test_keys_and_buttons_go_from_miss_to_miss_below_a_header_that_stays(browser, open_counts):
     missed = {700, 701, 703, 1200, 2990}
     rows = as_rows([(at, int(at not in missed)) for at in range(1, 3001) if at != 702], 2)
@@ -180,6 +183,7 @@ NOTES = {
 }
 
 
+@pytest.mark.breadth
 @pytest.mark.parametrize("kind", NOTES)
 def test_a_page_has_every_count_and_names_what_was_missed(daemon, browser, open_report, kind):
     shop = open_shop(kind)
@@ -353,6 +357,7 @@ COLOURED = {
 }
 
 
+@pytest.mark.breadth
 @pytest.mark.parametrize("name", COLOURED)
 def test_the_text_is_coloured_by_its_language(browser, open_counts, name):
     text = re.sub("«.|»", "", COLOURED[name])

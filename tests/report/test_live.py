@@ -62,7 +62,7 @@ def choose(browser, key, value):
     navigate(browser, lambda: Select(browser.one(f"#choose-{key}")).select_by_value(value))
 
 
-@pytest.mark.breadth
+@pytest.mark.wide
 @pytest.mark.parametrize("kind", KINDS)
 def test_lines_light_up_and_a_recording_has_just_what_ran(daemon, start, serve, browser, kind):
     shop = open_shop(kind)
@@ -103,6 +103,7 @@ def test_lines_light_up_and_a_recording_has_just_what_ran(daemon, start, serve, 
     assert f"{window}  stopped" in shmprof("window", "list", env=daemon.env).stdout
 
 
+@pytest.mark.breadth
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_reading_that_follows_has_the_counts_of_a_new_one(daemon, start, kind):
     shop = open_shop(kind)

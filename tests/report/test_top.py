@@ -101,8 +101,8 @@ def test_on_a_terminal_it_follows_processes_and_outlasts_the_daemon(start_daemon
         assert (screen.startswith("ended with 0"), "-icanon" in screen) == (True, False)
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("name", ["top", "report", "doctor"])
-@pytest.mark.breadth
 def test_no_color_is_honoured(daemon, spin, here, name):
     spin(daemon)
     for number, no_color in enumerate(("", "1")):

@@ -329,6 +329,7 @@ def crate(here):
     )
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize(
     ("mode", "flags"),
     [

@@ -76,6 +76,7 @@ def test_cmake_with_ccache_serves_no_stale_object(daemon, here, threads):
     assert_both_modules_count(daemon, "build/shapes", threads)
 
 
+@pytest.mark.wide
 def test_ccache_inside_the_wrapper_sees_the_mode(daemon, here):
     env = {"CCACHE_DIR": here / "ccache"}
     for mode in ([], ["--coverage"]):
@@ -86,6 +87,7 @@ def test_ccache_inside_the_wrapper_sees_the_mode(daemon, here):
     assert_both_modules_count(daemon, "./shapes")
 
 
+@pytest.mark.wide
 def test_meson(daemon, wrapped, threads):
     Path("meson.build").write_text(
         "project('shapes', 'cpp')\n"

@@ -147,6 +147,7 @@ def crate_with_c():
         write(path, "fn main() { assert_eq!(unsafe { native::half(native::half(8)) }, 2); }")
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize(
     ("options", "flags"),
     [

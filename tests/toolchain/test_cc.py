@@ -53,6 +53,7 @@ def test_each_linker_and_kind_of_link_gives_the_stock_counts(daemon, build, link
     assert_equals_stock(daemon, program(False), program(True))
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("linker", [pytest.param(one, marks=LINKERS[one]) for one in LINKERS])
 @pytest.mark.parametrize("mode", ["--coverage", "--pgo"])
 def test_cpp_with_comdats_in_a_program_and_a_library_gives_the_stock_counts(

@@ -178,6 +178,7 @@ def affected_by(path, old, new):
     return {name.rpartition("::test_")[2] for name in result.stdout.split()}
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("workers", [0, 2])
 def test_with_no_set_up_each_test_has_what_it_ran_and_changes_select_it(workers):
     commit("shop", SHOP, "v1")
