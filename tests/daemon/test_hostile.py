@@ -9,7 +9,7 @@ import pytest
 
 from shmprof.protocol.errors import RefusedError
 from shmprof.protocol.fields import pack
-from shmprof.protocol.messages import Role
+from shmprof.protocol.messages import Role, request
 from shmprof.transport import channel
 from shmprof.transport.descriptor import Descriptor
 from shmprof.transport.memory import create_memfd
@@ -18,6 +18,7 @@ from tests.support.commands import run, shmprof
 from tests.support.processes import calls_in, loss_kinds, wait_until
 from tests.support.stock import export_lcov
 
+SO_PEEK_OFF = 42
 ONES = [1] * 512
 LIES = {
     "noise": random.Random(1).randbytes(3 * PAGE),
@@ -150,6 +151,16 @@ def test_bad_messages_leak_no_descriptor_and_leave_the_connection_usable(daemon)
         client.send("forget", select={})
         assert client.receive()[0].get("series", int) == 0
     wait_until(lambda: open_descriptors() == before)
+
+
+def test_a_dialled_socket_with_a_peek_offset_is_served(daemon):
+    own, other = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    other.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+    other.setsockopt(socket.SOL_SOCKET, SO_PEEK_OFF, 100_000)
+    with own, RawClient(daemon.socket) as client, Descriptor(other.detach()) as given:
+        client.send("dial", descriptor=given)
+        own.send(request(Role.ATTACH, "ps"))
+        assert b"can only attach" in channel.receive(own).data
 
 
 def test_a_first_message_of_another_version_ends_the_connection(daemon):

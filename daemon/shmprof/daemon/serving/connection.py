@@ -36,9 +36,17 @@ class Connection:
     """
 
     def __init__(
-        self, client: socket.socket, max_message: int, discard: Callable[[list[Descriptor]], bool]
+        self,
+        client: socket.socket,
+        max_message: int,
+        discard: Callable[[list[Descriptor]], bool],
+        may_peek: bool,
     ) -> None:
-        """`discard` closes descriptors elsewhere, and returns whether it can take more."""
+        """
+        `discard` closes descriptors elsewhere, and returns whether it can take more. We may peek
+        only at a socket that we accepted. One that a client passed can have a peek offset.
+        """
+        self.may_peek = may_peek
         self._discard = discard
         self._socket = client
         self._max_message = max_message
@@ -150,7 +158,8 @@ class Connection:
         self.stop_receiving()
         self._resumed.set()
         with contextlib.suppress(OSError):  # most that are refused have only a request queued
-            if self._has_queued() and (packet := self.peek()) and not packet.too_long:
+            packet = self.peek() if self.may_peek and self._has_queued() else None
+            if packet and not packet.too_long:
                 self.skip()
         if self._has_queued():
             self._discard([Descriptor(self._socket.detach())])

@@ -119,16 +119,19 @@ class Server:
             try:
                 peer = identify(client, self._config.access)
             except (ShmprofError, OSError) as error:
-                _refuse(self._connect(client, _STRANGERS), error)
+                _refuse(self._connect(client, _STRANGERS, is_accepted=True), error)
             else:
-                self._serve(client, peer, Role.ATTACH if listener.attach_only else None)
+                role = Role.ATTACH if listener.attach_only else None
+                self._serve(client, peer, role, is_accepted=True)
 
-    def _connect(self, client: socket.socket, owner: int) -> Connection:
+    def _connect(self, client: socket.socket, owner: int, is_accepted: bool) -> Connection:
         discard = functools.partial(self._closer.discard, owner)
-        return Connection(client, self._config.limits.message_size, discard)
+        return Connection(client, self._config.limits.message_size, discard, is_accepted)
 
-    def _serve(self, client: socket.socket, peer: Peer, role: Role | None) -> None:
-        connection = self._connect(client, peer.uid)
+    def _serve(
+        self, client: socket.socket, peer: Peer, role: Role | None, is_accepted: bool = False
+    ) -> None:
+        connection = self._connect(client, peer.uid, is_accepted)
         try:
             self._quotas.add_connection(peer.uid)
         except ShmprofError as error:
@@ -137,9 +140,10 @@ class Server:
             return
         if self._is_stopping:
             connection.stop_receiving()
-            self._start_session(_Caller(connection, peer, role))
-        else:
+        if connection.may_peek and not self._is_stopping:
             self._look_at(_Caller(connection, peer, role))
+        else:
+            self._start_session(_Caller(connection, peer, role))
 
     def _look_at(self, caller: _Caller) -> None:
         """Answer at once if possible. Otherwise start a session, end the connection, or wait."""
