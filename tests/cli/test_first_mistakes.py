@@ -57,7 +57,8 @@ def test_run_and_the_readers_say_when_they_do_not_use_the_same_daemon(daemon, bu
     assert "give --socket " in shmprof("run", "--", build.driver(), "work 1").stderr
     assert "name ./shmprof.snapshot" in shmprof("show", status=None).stderr
     shmprof("run", "--", build.driver(), "work 2", env=daemon.env)
-    assert "name ./shmprof.snapshot" in shmprof("show").stderr
+    for reader in (["show"], ["window", "list"]):
+        assert "name ./shmprof.snapshot" in shmprof(*reader).stderr
     assert shmprof("run", "-o", "own", "--", build.driver(), "work 1").stderr == ""
 
 

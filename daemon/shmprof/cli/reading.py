@@ -57,12 +57,7 @@ def read_snapshot(
                     windows=windows,
                     meanwhile=lambda: list(map(importlib.import_module, preload)),
                 )
-            if not named_socket(socket) and os.path.exists(DEFAULT_SNAPSHOT):
-                say(
-                    "note",
-                    f"this reads the daemon at {collector.path}. For what `shmprof run` saved, "
-                    f"name ./{DEFAULT_SNAPSHOT}",
-                )
+            _note_hidden_file(socket, collector)
             return snapshot
         except NoDaemonError:
             if named_socket(socket) or selector.pid or not os.path.exists(DEFAULT_SNAPSHOT):
@@ -81,6 +76,15 @@ def read_snapshot(
     return next(snapshots) if len(files) == 1 else merge(snapshots)
 
 
+def _note_hidden_file(socket: str | None, collector: Collector) -> None:
+    if not named_socket(socket) and os.path.exists(DEFAULT_SNAPSHOT):
+        say(
+            "note",
+            f"this reads the daemon at {collector.path}. For what `shmprof run` saved, "
+            f"name ./{DEFAULT_SNAPSHOT}",
+        )
+
+
 @contextlib.contextmanager
 def open_windows(
     socket: str | None, files: Sequence[str]
@@ -94,6 +98,7 @@ def open_windows(
                 raise
         else:
             with collector:
+                _note_hidden_file(socket, collector)
                 windows, read = collector.windows(), collector.snapshot
                 yield windows, {one.name: partial(read, window=one.name) for one in windows}
             return
