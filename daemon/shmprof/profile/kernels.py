@@ -145,6 +145,7 @@ def _cut(rows: Words, length: int) -> Words:
 def tidy_rows(rows: Words) -> Words:
     """Turn rows that are sorted by site into a table. This reuses and resizes the array."""
     rows = _rows(rows)
+    assert rows.flags.owndata and rows.flags.writeable
     return _cut(rows, call("tidy_rows", rows, len(rows)))
 
 

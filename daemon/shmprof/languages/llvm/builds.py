@@ -97,12 +97,11 @@ class Builds:
         rows = series.segments[VALUES]
         rows = rows.compress((kinds >= 0)[rows[:, SITE]], axis=0)
         for first in range(0, len(rows), _ROWS_AT_A_TIME):
-            part = rows[first : first + _ROWS_AT_A_TIME]
-            self._name_rows(part, kinds[part[:, SITE]], module)
+            self._name_rows(rows[first : first + _ROWS_AT_A_TIME], kinds, module)
         return values.tidy_table(rows)
 
-    def _name_rows(self, rows: Words, kinds: Indices, module: Module) -> None:
-        scopes = rows[:, SCOPE].copy()
+    def _name_rows(self, rows: Words, kind_of_site: Indices, module: Module) -> None:
+        kinds, scopes = kind_of_site[rows[:, SITE]], rows[:, SCOPE].copy()
         is_target = values.is_listed(rows) & (kinds != SIZE)
         names = np.zeros(len(rows), np.uint64)
         for scope in {values.OWN, *scopes[is_target & (scopes != values.OWN)].tolist()}:
