@@ -2,6 +2,7 @@ import contextlib
 import os
 import shutil
 import signal
+import tarfile
 import tempfile
 from collections import defaultdict
 from pathlib import Path
@@ -19,6 +20,15 @@ from tests.support.processes import Daemon, Driver
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+# Debian 12's Python 3.11.2 does not know the `filter` with which our own samples are unpacked.
+if not hasattr(tarfile, "tar_filter"):
+    _extract_all = tarfile.TarFile.extractall
+
+    def _without_filter(*arguments, filter=None, **options):
+        _extract_all(*arguments, **options)
+
+    tarfile.TarFile.extractall = _without_filter
 
 
 def pytest_sessionstart():
