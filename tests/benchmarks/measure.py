@@ -48,6 +48,11 @@ def monitor_floor(source, env):
     return {"PYTHONPATH": ":".join(map(str, paths)), "FLOOR_SOURCE": source}
 
 
+def check_monitor_floor(source):
+    """Python goes on without a sitecustomize that fails."""
+    (source / ".floor").unlink()
+
+
 def alternate(rounds, *measurements):
     """Take turns, so that a busy moment of the machine hits all alike. Returns each one's list."""
     results = [[] for _ in measurements]

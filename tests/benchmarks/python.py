@@ -5,7 +5,14 @@ import statistics
 from pathlib import Path
 
 from shmprof.launch.python import PythonOptions
-from tests.benchmarks.measure import Row, alternate, monitor_floor, ratio_row, seconds
+from tests.benchmarks.measure import (
+    Row,
+    alternate,
+    check_monitor_floor,
+    monitor_floor,
+    ratio_row,
+    seconds,
+)
 from tests.benchmarks.programs import HERE
 from tests.support.commands import run
 from tests.support.processes import Daemon
@@ -59,6 +66,8 @@ class Contest:
         ours()  # which writes the .pyc files
         least = [self._plain(*arguments, **monitor_floor(self._source, self._options["env"]))]
         measured, plain, *floor = alternate(rounds, ours, plain, *(least if most else ()))
+        if floor:
+            check_monitor_floor(self._source)
         files, _ = lines_of(self._daemon.snapshot())
         assert sum(sum(file.lines.values()) for file in files.values()) > 2000
         return ratio_row(f"Python {self._version}, {work}", measured, "plain", plain, most, *floor)

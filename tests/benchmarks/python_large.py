@@ -4,7 +4,7 @@ import json
 import statistics
 import time
 
-from tests.benchmarks.measure import Row, alternate, monitor_floor, ratio_row
+from tests.benchmarks.measure import Row, alternate, check_monitor_floor, monitor_floor, ratio_row
 from tests.support.commands import run
 from tests.support.processes import Daemon
 from tests.support.python import CLIENT, VERSIONS, interpreter, lines_of, write
@@ -108,6 +108,7 @@ def python_large(directory):
                 ]
                 runs[0]()
                 ours, plain, floor = (list(zip(*one, strict=True)) for one in alternate(5, *runs))
+                check_monitor_floor(directory / "parts")
                 work = f"Import {FILES} files {'with' if has_bytecode else 'without'} .pyc"
                 work += f", Python {version}"
                 yield ratio_row(work, ours[0], "plain", plain[0], 1.5, floor[0])

@@ -5,7 +5,15 @@ import threading
 
 from shmprof.control import Collector
 from shmprof.launch.python import PythonOptions
-from tests.benchmarks.measure import Row, alternate, duration, monitor_floor, ratio_row, timed
+from tests.benchmarks.measure import (
+    Row,
+    alternate,
+    check_monitor_floor,
+    duration,
+    monitor_floor,
+    ratio_row,
+    timed,
+)
 from tests.benchmarks.programs import HERE
 from tests.support.commands import ROOT, SHMPROF, run, shmprof
 from tests.support.processes import Daemon
@@ -47,6 +55,7 @@ def _suite(name, version, directory, daemon):
     )
     least = suite("-p", "sitecustomize", **monitor_floor(source, env))
     own, plain, floor, *others = alternate(3, ours, suite(), least, *peers.values())
+    check_monitor_floor(source)
     work = f"A window for each of {name}'s {len(windows)} tests, Python {version}"
     yield ratio_row(work, own, "plain", plain, 1.3, floor)
     for peer, times in zip(peers, others, strict=True):
